@@ -1,0 +1,36 @@
+"""Fixed-size batches, so that the number of items never causes a compilation."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """Repeats the last row up to `rows`. Real rows, unlike zeros, are always valid input."""
+    missing = rows - len(array)
+    return np.concatenate([array, np.repeat(array[-1:], missing, axis=0)]) if missing else array
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    for start in range(0, count, size):
+        yield slice(start, min(start + size, count))
+
+
+def map_in_batches(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
+    """Calls `function` on exactly `size` rows at a time and joins its pytree of results."""
+    hosted = [np.asarray(array) for array in arrays]
+    count = len(hosted[0])
+    if count == 0:
+        hosted = [np.zeros((1, *array.shape[1:]), array.dtype) for array in hosted]
+    parts = [
+        jax.device_get(function(*(pad_rows(array[rows], size) for array in hosted)))
+        for rows in slices(len(hosted[0]), size)
+    ]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+
+
+def images_per_batch(shape: tuple[int, ...], most: int = 64) -> int:
+    """How many [h, w, ...] images make about half a megapixel."""
+    return int(np.clip(2**19 // (shape[0] * shape[1]), 1, most))

@@ -1,0 +1,85 @@
+"""Our own checkpoints: a folder with `checkpoint.json` and the weights in Orbax's format."""
+
+import dataclasses
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from detect_jax import files
+from detect_jax.errors import InputError
+
+FORMAT_VERSION = 1
+DESCRIPTION = "checkpoint.json"
+
+
+def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any]) -> None:
+    """Writes the folder whole or not at all, replacing an earlier checkpoint of ours."""
+    path = path.expanduser().absolute()
+    if (
+        path.exists()
+        and not (path / DESCRIPTION).exists()
+        and (path.is_file() or any(path.iterdir()))
+    ):
+        raise InputError(f"{path} exists and is not a detect_jax checkpoint; choose another path.")
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        files.write_json(scratch / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
+        with _checkpointer() as checkpointer:
+            checkpointer.save(scratch / "weights", arrays)
+        # Orbax notes the folder's absolute path here, which a shared checkpoint should not tell.
+        for marker in scratch.glob("weights/commit_success.txt"):
+            marker.write_text("")
+        if path.exists():
+            shutil.rmtree(_set_aside(path), ignore_errors=True)
+            path.rename(_set_aside(path))
+        scratch.rename(path)
+        shutil.rmtree(_set_aside(path), ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def exists(path: Path) -> bool:
+    """Whether a checkpoint is there, putting back one whose replacement was interrupted."""
+    if not path.exists() and _set_aside(path).exists():
+        _set_aside(path).rename(path)
+    return (path / DESCRIPTION).exists()
+
+
+def load(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    if not exists(path):
+        inside = f"; give its subfolder {kind}" if exists(path / kind) else ""
+        raise InputError(f"it is a folder without {DESCRIPTION}{inside or '; give a checkpoint'}")
+    description = files.read_versioned_json(path / DESCRIPTION, FORMAT_VERSION)
+    if description["kind"] != kind:
+        raise InputError(f"it holds a {description['kind']}; give a {kind}")
+    with _checkpointer() as checkpointer:
+        arrays = checkpointer.restore(path.absolute() / "weights")
+    return {name: np.asarray(value) for name, value in arrays.items()}, description
+
+
+def spec_to_json(spec: Any) -> dict[str, Any]:
+    return json.loads(json.dumps(dataclasses.asdict(spec)))
+
+
+def spec_from_json(spec_type: type, fields: dict[str, Any]) -> Any:
+    return spec_type(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+
+
+def _set_aside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.previous")
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # takes a second, and many runs never need it
+
+    # Each process reads and writes on its own, without waiting for the others.
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -1,0 +1,74 @@
+"""Reads what `torch.save` writes, zipped or legacy, without PyTorch."""
+
+import dataclasses
+import struct
+import zipfile
+from typing import IO, Any
+
+import ml_dtypes
+import numpy as np
+
+from detect_jax.checkpoints import inert_pickle
+from detect_jax.errors import InputError
+
+LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+
+_DTYPES: dict[str, Any] = {
+    "FloatStorage": "<f4",
+    "DoubleStorage": "<f8",
+    "HalfStorage": "<f2",
+    "BFloat16Storage": ml_dtypes.bfloat16,
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+    "ShortStorage": "<i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "UntypedStorage": "u1",
+    "BoolStorage": "?",
+}
+
+
+@dataclasses.dataclass
+class Storage:
+    """The flat memory that tensors view."""
+
+    dtype: np.dtype
+    data: bytes = b""
+
+
+class _Storages(dict[str, Storage]):
+    def find(self, identifier: tuple[Any, ...]) -> Storage:
+        kind, key = identifier[1].name.rpartition(".")[2], identifier[2]
+        if kind not in _DTYPES:
+            raise InputError(f"it holds tensors of type {kind}; save them as float32")
+        return self.setdefault(key, Storage(np.dtype(_DTYPES[kind])))
+
+
+def load_zipped(archive: zipfile.ZipFile) -> Any:
+    tables = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+    if not tables:
+        raise InputError("it is a zip archive that torch.save did not write; unpack it first")
+    folder = tables[0].removesuffix("data.pkl")
+    if f"{folder}constants.pkl" in archive.namelist():
+        raise InputError("it is a TorchScript program; save the model's state_dict instead")
+    storages = _Storages()
+    with archive.open(tables[0]) as file:
+        content = inert_pickle.load(file, storages.find)
+    for key, storage in storages.items():
+        storage.data = archive.read(f"{folder}data/{key}")
+    return content
+
+
+def load_legacy(file: IO[bytes]) -> Any:
+    """Reads the rest of a legacy file, whose first pickle (the magic number) has been read."""
+    for _ in ("protocol version", "system information"):
+        inert_pickle.load(file)
+    storages = _Storages()
+    content = inert_pickle.load(file, storages.find)
+    for key in inert_pickle.load(file):
+        (count,) = struct.unpack("<q", file.read(8))
+        size = count * storages[key].dtype.itemsize
+        storages[key].data = file.read(size)
+        if len(storages[key].data) != size:
+            raise EOFError("a tensor ends early")
+    return content

@@ -1,0 +1,43 @@
+"""A small convolutional classifier."""
+
+import dataclasses
+import itertools
+
+import einops
+import jax
+from flax import nnx
+
+
+@dataclasses.dataclass(frozen=True)
+class ConvNetSpec:
+    """The field names are stored in checkpoints: add to them, never rename them."""
+
+    size: int
+    widths: tuple[int, ...]
+    outputs: int
+    image_channels: int = 3
+
+
+class ConvNet(nnx.Module):
+    """3x3 convolutions (stride 2, padding 1, ReLU), flattened in CHW order, and one dense layer."""
+
+    def __init__(self, spec: ConvNetSpec, rngs: nnx.Rngs) -> None:
+        self.spec = spec
+        self.convs = nnx.List(
+            [
+                nnx.Conv(inputs, outputs, (3, 3), strides=2, padding=1, rngs=rngs)
+                for inputs, outputs in itertools.pairwise((spec.image_channels, *spec.widths))
+            ]
+        )
+        side = -(-spec.size // 2 ** len(spec.widths))
+        self.head = nnx.Linear(side * side * spec.widths[-1], spec.outputs, rngs=rngs)
+
+    def features(self, images: jax.Array) -> jax.Array:
+        """Images [n, size, size, c] to the head's input [n, features]."""
+        x = images
+        for conv in self.convs:
+            x = jax.nn.relu(conv(x))
+        return einops.rearrange(x, "n h w c -> n (c h w)")
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.head(self.features(images))

@@ -1,0 +1,105 @@
+"""The StyleGAN2 discriminator, with a projection for class labels."""
+
+import dataclasses
+import math
+
+import einops
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from detect_jax.models.stylegan2 import ops
+from detect_jax.models.stylegan2.generator import RESIDUAL_GAIN
+from detect_jax.models.stylegan2.layers import Dense, equalised, unit_kernel
+
+
+@dataclasses.dataclass(frozen=True)
+class DiscriminatorSpec:
+    """The field names are stored in checkpoints: add to them, never rename them."""
+
+    widths: tuple[int, ...]  # feature channels at each resolution, from 4 px up
+    image_channels: int = 3
+    residual: bool = True
+    clamp: float | None = None
+    classes: int = 0
+    projection_dim: int = 1
+    mapping_depth: int = 0
+    mapping_lr: float = 0.01
+    group_size: int = 4  # images that share a minibatch standard deviation
+    deviation_channels: int = 1
+    final_shape: tuple[int, int] = (4, 4)
+
+
+class Conv(nnx.Module):
+    def __init__(self, size: int, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
+        self.kernel = unit_kernel(rngs, size, size, inputs, outputs)
+        self.bias = nnx.Param(jnp.zeros(outputs))
+
+    def __call__(self, x: jax.Array, limit: float | None, *, halve: bool = False) -> jax.Array:
+        if halve:
+            x = ops.convolve(ops.blur(x, 2, 2), equalised(self.kernel), stride=2, padding=0)
+        else:
+            x = ops.convolve(x, equalised(self.kernel))
+        return ops.activate(x + self.bias[...], limit)
+
+
+class Block(nnx.Module):
+    def __init__(self, inputs: int, outputs: int, spec: DiscriminatorSpec, rngs: nnx.Rngs) -> None:
+        self.spec = spec
+        self.conv0 = Conv(3, inputs, inputs, rngs)
+        self.conv1 = Conv(3, inputs, outputs, rngs)
+        if spec.residual:
+            self.shortcut = unit_kernel(rngs, inputs, outputs)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = self.conv1(self.conv0(x, self.spec.clamp), self.spec.clamp, halve=True)
+        if not self.spec.residual:
+            return y
+        return (y + ops.downsample(x) @ equalised(self.shortcut)) * RESIDUAL_GAIN
+
+
+class Discriminator(nnx.Module):
+    def __init__(self, spec: DiscriminatorSpec, rngs: nnx.Rngs) -> None:
+        self.spec = spec
+        widths, dim = spec.widths, spec.projection_dim
+        self.from_rgb = Conv(1, spec.image_channels, widths[-1], rngs)
+        self.blocks = nnx.Dict(
+            {
+                f"b{4 << level}": Block(widths[level], widths[level - 1], spec, rngs)
+                for level in range(1, len(widths))
+            }
+        )
+        self.conv = Conv(3, widths[0] + spec.deviation_channels, widths[0], rngs)
+        self.hidden = Dense(widths[0] * math.prod(spec.final_shape), widths[0], rngs)
+        self.out = Dense(widths[0], dim, rngs)
+        if spec.classes:
+            self.embed = Dense(spec.classes, dim, rngs)
+            self.mapping = nnx.List(
+                [Dense(dim, dim, rngs, lr=spec.mapping_lr) for _ in range(spec.mapping_depth)]
+            )
+
+    def __call__(self, images: jax.Array, labels: jax.Array | None = None) -> jax.Array:
+        """Images [n, h, w, c] in [-1, 1] and classes [n] to logits [n], positive for real."""
+        spec = self.spec
+        x = self.from_rgb(images, spec.clamp)
+        for level in range(len(spec.widths) - 1, 0, -1):
+            x = self.blocks[f"b{4 << level}"](x)
+        if spec.deviation_channels:
+            x = _with_group_deviation(x, spec.group_size, spec.deviation_channels)
+        x = einops.rearrange(self.conv(x, spec.clamp), "n h w c -> n (c h w)")
+        x = self.out(ops.activate(self.hidden(x)))
+        if labels is None or not spec.classes:
+            return x[:, 0]
+        direction = ops.normalise(self.embed(jax.nn.one_hot(labels, spec.classes)))
+        for layer in self.mapping:
+            direction = ops.activate(layer(direction))
+        return jnp.sum(x * direction, axis=1) / math.sqrt(spec.projection_dim)
+
+
+def _with_group_deviation(x: jax.Array, group_size: int, channels: int) -> jax.Array:
+    """Appends how much each group of images varies, which exposes a collapsed generator."""
+    size = math.gcd(group_size, len(x))
+    groups = einops.rearrange(x, "(g n) h w (f c) -> g n h w f c", g=size, f=channels)
+    deviation = jnp.sqrt(groups.var(axis=0) + 1e-8).mean(axis=(1, 2, 4))
+    planes = einops.repeat(deviation, "n f -> (g n) h w f", g=size, h=x.shape[1], w=x.shape[2])
+    return jnp.concatenate([x, planes], axis=-1)

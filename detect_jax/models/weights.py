@@ -1,0 +1,50 @@
+"""NNX modules as flat tables of named arrays: the form that checkpoints are read and stored in."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from flax import nnx
+
+from detect_jax.errors import InputError
+
+Weights = dict[str, np.ndarray]
+Module = TypeVar("Module", bound=nnx.Module)
+
+
+def _name(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path))
+
+
+def weights_of(module: nnx.Module) -> Weights:
+    variables = nnx.to_flat_state(nnx.state(module))
+    return {_name(path): np.asarray(variable[...]) for path, variable in variables}
+
+
+def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray]) -> Module:
+    """Builds a module around `weights`, without the cost of a random initialisation."""
+    graph, state = nnx.split(nnx.eval_shape(build))
+    for path, variable in nnx.to_flat_state(state):
+        name, shape = _name(path), variable.get_value().shape
+        if name not in weights:
+            raise InputError(f"it lacks the weight {name}")
+        value = np.asarray(weights[name], np.float32, order="C")
+        if value.shape != shape:
+            raise InputError(f"its weight {name} has shape {value.shape} where {shape} would fit")
+        if not np.isfinite(value).all():
+            raise InputError(f"its weight {name} holds NaN or infinity, so its training diverged")
+        variable.set_value(jax.device_put(value))
+    return nnx.merge(graph, state)
+
+
+def fingerprint(arrays: Any, description: str = "") -> str:
+    """A hash of a pytree's numbers, whatever file format they came from."""
+    digest = hashlib.sha256(description.encode())
+    for leaf in jax.tree.leaves(arrays):
+        if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            continue
+        digest.update(str(np.shape(leaf)).encode())
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()

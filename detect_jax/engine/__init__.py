@@ -1,0 +1,1 @@
+"""The Prober and the programs that it runs."""

@@ -1,0 +1,69 @@
+"""Turns a memory budget into batch sizes."""
+
+import dataclasses
+import math
+
+import jax
+import numpy as np
+import psutil
+
+from detect_jax.models.stylegan2.spec import GeneratorSpec
+from detect_jax.systems.system import DevicePart
+
+GIGABYTE = 10**9
+_CPU_BUDGET = 4 * GIGABYTE
+# A larger batch is no faster: a CPU's features leave its cache, and a GPU is already full.
+_USEFUL_FEATURE_BYTES = {"cpu": 2**22}
+_USEFUL_FEATURE_BYTES_ELSEWHERE = 2**32
+_MOST_EDITS, _MOST_SEEDS = 512, 32
+_TELLTALE_BATCH = 11
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """Per device."""
+
+    batch: int  # edits rendered at once
+    gradient_batch: int
+    seeds: int  # seeds whose features are remembered at once
+
+
+def default_budget(device: jax.Device) -> int:
+    if limit := (device.memory_stats() or {}).get("bytes_limit"):
+        return int(0.7 * limit)
+    return min(_CPU_BUDGET, psutil.virtual_memory().total // 3)
+
+
+def choose_sizes(
+    spec: GeneratorSpec, system: DevicePart | None, budget: int, platform: str
+) -> Sizes:
+    """A third of the budget remembers seeds, and the rest holds one batch."""
+    features = [4 * math.prod(layer.shape) * layer.outputs for layer in spec.layers]
+    model = _activation_bytes(system, spec.image_shape)
+    per_seed = sum(features) * (2 if spec.architecture == "resnet" else 1)
+    largest = max(features + model)
+    per_edit = 5 * largest
+    per_gradient = 3 * per_seed + 4 * largest + sum(model) // 2
+    useful = _USEFUL_FEATURE_BYTES.get(platform, _USEFUL_FEATURE_BYTES_ELSEWHERE) / largest
+    working = budget * 2 / 3
+    return Sizes(
+        batch=_power_of_two(min(working / per_edit, useful, _MOST_EDITS)),
+        gradient_batch=_power_of_two(min(working / per_gradient, useful / 2, _MOST_EDITS / 2)),
+        seeds=_power_of_two(min(budget / 3 / per_seed, _MOST_SEEDS)),
+    )
+
+
+def _power_of_two(limit: float) -> int:
+    return 1 << max(int(limit).bit_length() - 1, 0)
+
+
+def _activation_bytes(system: DevicePart | None, image_shape: tuple[int, ...]) -> list[int]:
+    """The sizes of the arrays that a model makes for each image."""
+    if system is None:
+        return []
+    # An odd batch size tells the arrays that grow with the batch from those that do not.
+    images = jax.ShapeDtypeStruct((_TELLTALE_BATCH, *image_shape), np.float32)
+    traced = jax.make_jaxpr(DevicePart.__call__)(system, images)
+    shapes = (getattr(var.aval, "shape", ()) for eqn in traced.eqns for var in eqn.outvars)
+    sizes = [math.prod(shape) for shape in shapes]
+    return [4 * size // _TELLTALE_BATCH for size in sizes if size % _TELLTALE_BATCH == 0]

@@ -1,0 +1,227 @@
+"""The Prober answers tables of edits. It alone owns batching, caching, devices and counting."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
+
+from detect_jax.batches import slices
+from detect_jax.engine import budget, programs, tables
+from detect_jax.engine.edits import Edits, checked, no_edits, select
+from detect_jax.engine.incremental import IncrementalRenderer
+from detect_jax.engine.network import build_network
+from detect_jax.engine.plain import PlainRenderer
+from detect_jax.engine.precision import PRECISIONS, Precision
+from detect_jax.engine.seed_memory import SeedMemory
+from detect_jax.errors import InputError, require_choice, require_positive
+from detect_jax.models.stylegan2.generator import Generator
+from detect_jax.models.stylegan2.space import is_rgb
+from detect_jax.progress import Advance, ignore_progress
+from detect_jax.systems.system import DevicePart, System, device_part, finish_on_host
+
+_BATCHES_PER_CALL = 16
+_RESULT_BYTES_PER_CALL = 2**23
+
+Parts = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+class Prober:
+    """Evaluates edits of style channels as batched, fixed-shape XLA programs.
+
+    Args:
+        generator: Its weights are read once, here.
+        system: The model under test. `render` needs none.
+        fast: False renders every image whole, as the reference for the fast path.
+        batch_size: Edits per batch on each device. By default it follows from the memory budget.
+        memory_gb: What the engine may use on each device, besides the weights.
+        devices: Where to run. By default, on all of this process's devices.
+
+    Attributes:
+        queries: How many images the system has been asked about, gradients included.
+    """
+
+    def __init__(
+        self,
+        generator: Generator,
+        system: System | None = None,
+        *,
+        fast: bool = True,
+        batch_size: int | None = None,
+        memory_gb: float | None = None,
+        devices: Sequence[jax.Device] | None = None,
+    ) -> None:
+        if not (system is None or isinstance(system, System)):
+            raise InputError("The Prober takes a System; wrap the model with load_system.")
+        for name, value in (("batch_size", batch_size), ("memory_gb", memory_gb)):
+            require_positive(name, 1 if value is None else value)
+        self.generator, self.system, self.queries = generator, system, 0
+        devices = devices or jax.local_devices()
+        platform = devices[0].platform
+        self._mesh = Mesh(np.array(devices), (programs.DEVICE_AXIS,))
+        everywhere = NamedSharding(self._mesh, PartitionSpec())
+        renderer: programs.Renderer = (
+            IncrementalRenderer(build_network(generator, platform))
+            if fast
+            else PlainRenderer(generator)
+        )
+        self._renderer = jax.device_put(renderer, everywhere)
+        self._model = jax.device_put(device_part(system), everywhere) if system else None
+
+        limit = memory_gb * budget.GIGABYTE if memory_gb else budget.default_budget(devices[0])
+        sizes = budget.choose_sizes(generator.spec, self._model, int(limit), platform)
+        self._batch = batch_size or sizes.batch
+        self._gradient_batch = min(self._batch, sizes.gradient_batch)
+        self._memory = SeedMemory(self._renderer, sizes.seeds, sizes.gradient_batch, everywhere)
+        self._on_rgb = np.repeat(list(map(is_rgb, generator.space.names)), generator.space.sizes)
+        image = jax.ShapeDtypeStruct((1, *generator.spec.image_shape), np.float32)
+        self._image_size = image.size
+        if self._model is not None:
+            self._result_size = jax.eval_shape(DevicePart.__call__, self._model, image).size
+
+    def evaluate(
+        self,
+        styles: ArrayLike,
+        edits: Edits | None = None,
+        *,
+        precision: str = "float32",
+        eight_bit: bool = False,
+        progress: Advance = ignore_progress,
+    ) -> np.ndarray:
+        """The system's outputs [edits, outputs] on edited images.
+
+        Args:
+            styles: [seeds, channels].
+            edits: Without them, each seed is evaluated as it is.
+            precision: "float32", "mixed" (an edit's change in bfloat16) or "bfloat16".
+            eight_bit: Rounds the images as a PNG file would.
+            progress: Called with the number of edits done since its last call.
+        """
+        system = self._required_system()
+
+        def finish(results: np.ndarray) -> np.ndarray:
+            outputs = finish_on_host(system, results)
+            self.queries += len(outputs)
+            progress(len(outputs))
+            return outputs
+
+        options = (self._model, self._result_size, self._precision(precision), eight_bit)
+        return self._probe(styles, edits, finish, *options)
+
+    def render(self, styles: ArrayLike, edits: Edits | None = None) -> np.ndarray:
+        """Edited images [edits, h, w, c] in [0, 1]; without edits, the seeds' own images."""
+        options = (None, self._image_size, PRECISIONS["float32"], False)
+        return self._probe(styles, edits, lambda images: images, *options)
+
+    def gradient(
+        self,
+        styles: ArrayLike,
+        output: ArrayLike = 0,
+        *,
+        precision: str = "float32",
+        progress: Advance = ignore_progress,
+    ) -> np.ndarray:
+        """The gradient [n, channels] of one output by styles [n, channels].
+
+        Args:
+            output: The index of the output, for all rows or for each [n].
+        """
+        if not self._required_system().has_gradients:
+            raise InputError("This model is a black box without gradients; use finite differences.")
+        rows, bits = self._checked_styles(styles), self._precision(precision)
+        index = np.broadcast_to(np.asarray(output, np.int32), len(rows))
+        if ((index < 0) | (index >= self._result_size)).any():
+            raise InputError(f"The model's outputs are numbered 0 to {self._result_size - 1}.")
+
+        def launch(table: tables.Table) -> jax.Array:
+            columns = (rows[table.rows], index[table.rows])
+            return programs.gradient(
+                self._renderer, self._model, columns, table.counts, bits, self._mesh
+            )
+
+        gradients = np.empty_like(rows)
+        calls = self._tables([np.arange(len(rows))], self._gradient_batch, rows.shape[1])
+        for done, values in tables.pipelined(calls, launch):
+            gradients[done] = values
+            self.queries += len(done)
+            progress(len(done))
+        return gradients
+
+    def _probe(
+        self,
+        styles: ArrayLike,
+        edits: Edits | None,
+        finish: Callable[[np.ndarray], np.ndarray],
+        *options: Any,
+    ) -> np.ndarray:
+        styles = self._checked_styles(styles)
+        edits = checked(no_edits(*styles.shape) if edits is None else edits, *styles.shape)
+        if not len(edits.seed):
+            return self._no_results(options[0] is None)
+        parts = ((rows, finish(result)) for rows, result in self._run(styles, edits, *options))
+        return tables.in_row_order(parts, len(edits.seed))
+
+    def _run(
+        self,
+        styles: np.ndarray,
+        edits: Edits,
+        model: DevicePart | None,
+        result_size: int,
+        precision: Precision,
+        eight_bit: bool,
+    ) -> Parts:
+        seeds, seed_of_row = np.unique(edits.seed, return_inverse=True)
+        slots = np.zeros(len(styles), np.int32)
+
+        def calls() -> Iterator[tables.Table]:
+            for held in slices(len(seeds), self._memory.capacity):
+                slots[seeds[held]] = self._memory.hold(styles[seeds[held]])
+                rows = np.flatnonzero((seed_of_row >= held.start) & (seed_of_row < held.stop))
+                # A batch runs from its earliest layer on, so like layers go together.
+                rows = rows[np.argsort(edits.channel[rows], kind="stable")]
+                on_rgb = self._on_rgb[edits.channel[rows]]
+                yield from self._tables([rows[~on_rgb], rows[on_rgb]], self._batch, result_size)
+
+        def launch(table: tables.Table) -> jax.Array:
+            batch = select(edits, table.rows)
+            shared = (self._renderer, model, self._memory.values, np.bool_(eight_bit))
+            columns = batch._replace(seed=slots[batch.seed])
+            return programs.probe(*shared, columns, table.counts, precision, self._mesh)
+
+        return tables.pipelined(calls(), launch)
+
+    def _tables(
+        self, groups: list[np.ndarray], batch: int, row_size: int
+    ) -> Iterator[tables.Table]:
+        fitting = math.ceil(_RESULT_BYTES_PER_CALL / (4 * batch * row_size))
+        return tables.tables(groups, batch, min(fitting, _BATCHES_PER_CALL), self._mesh.size)
+
+    def _no_results(self, as_images: bool) -> np.ndarray:
+        images = np.zeros((0, *self.generator.spec.image_shape), np.float32)
+        return images if as_images else self._required_system()(images)
+
+    def _precision(self, name: str) -> Precision:
+        require_choice("precision", name, PRECISIONS)
+        # The plain path is the reference, and rounding a whole image would drown a small step.
+        return PRECISIONS["float32" if isinstance(self._renderer, PlainRenderer) else name]
+
+    def _required_system(self) -> System:
+        if self.system is None:
+            raise InputError("This Prober has no model; make it with Prober(generator, system).")
+        return self.system
+
+    def _checked_styles(self, styles: ArrayLike) -> np.ndarray:
+        rows = np.asarray(styles, np.float32)
+        if rows.ndim != 2 or rows.shape[1] != len(self._on_rgb):
+            raise InputError(
+                f"Styles have shape {rows.shape}; this generator takes [n, {len(self._on_rgb)}]."
+            )
+        return rows
+
+
+def seeds_at_once(prober: Prober) -> int:
+    """Work on this many seeds at a time, and their features are computed only once."""
+    return prober._memory.capacity

@@ -1,0 +1,115 @@
+"""The engine's compiled programs. Each loops over a fixed-shape table of batches.
+
+The loop's length is an argument, so a half-empty table costs half, and one program serves every
+number of edits. Looping inside XLA also reuses scratch memory, which a CPU would otherwise have
+to map afresh for every batch.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from detect_jax.engine.edits import Edits
+from detect_jax.engine.incremental import IncrementalRenderer
+from detect_jax.engine.plain import PlainRenderer
+from detect_jax.engine.precision import Precision
+from detect_jax.models.stylegan2.generator import to_unit_range
+from detect_jax.systems.system import DevicePart
+
+Renderer = IncrementalRenderer | PlainRenderer
+DEVICE_AXIS = "devices"
+
+
+def _loop(step: Callable[[Any], Any], table: Any, count: jax.Array, results: Any = None) -> Any:
+    """Fills results[i] with step(table[i]) for the first `count` batches."""
+    # Jitting lets the shape query and the loop share one trace.
+    step = jax.jit(step)
+    if results is None:
+        length = len(jax.tree.leaves(table)[0])
+        shapes = jax.eval_shape(step, jax.tree.map(lambda column: column[0], table))
+        results = jax.tree.map(lambda s: jnp.zeros((length, *s.shape), s.dtype), shapes)
+
+    def body(index: jax.Array, results: Any) -> Any:
+        result = step(jax.tree.map(lambda column: column[index], table))
+        return jax.tree.map(lambda all_, one: all_.at[index].set(one), results, result)
+
+    return lax.fori_loop(0, count, body, results)
+
+
+def _on_each_device(
+    step: Callable[[Any, Any], Any], shared: Any, table: Any, counts: jax.Array, mesh: Mesh
+) -> Any:
+    """Runs `_loop` on every device, over its own run of the table's batches."""
+
+    def local(shared: Any, table: Any, counts: jax.Array) -> Any:
+        return _loop(functools.partial(step, shared), table, counts[0])
+
+    if mesh.size == 1:
+        return local(shared, table, counts)
+    split = PartitionSpec(DEVICE_AXIS)
+    specs = (PartitionSpec(), split, split)
+    return jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)(
+        shared, table, counts
+    )
+
+
+@functools.partial(jax.jit, donate_argnames="memory")
+def remember(renderer: Renderer, table: jax.Array, count: jax.Array, memory: Any) -> Any:
+    """Styles [batches, batch, channels] to what the renderer keeps of them, in `memory`."""
+    batched = jax.tree.map(lambda x: x.reshape(*table.shape[:2], *x.shape[1:]), memory)
+    with jax.default_matmul_precision("highest"):
+        filled = _loop(renderer.remember, table, count, batched)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), filled)
+
+
+@functools.partial(jax.jit, static_argnames=("precision", "mesh"))
+def probe(
+    renderer: Renderer,
+    system: DevicePart | None,
+    memory: Any,
+    eight_bit: jax.Array,
+    table: Edits,
+    counts: jax.Array,
+    precision: Precision,
+    mesh: Mesh,
+) -> jax.Array:
+    """Edits [batches, batch] to the system's results, or to images when there is no system."""
+
+    def step(shared: Any, edits: Edits) -> jax.Array:
+        renderer, system, memory, eight_bit = shared
+        with jax.default_matmul_precision(precision.generator_matmul):
+            images = to_unit_range(renderer.edit(memory, edits, precision.generator_dtype))
+        images = jnp.where(eight_bit, jnp.round(images * 255) / 255, images)
+        return images if system is None else precision.run(system, images)
+
+    return _on_each_device(step, (renderer, system, memory, eight_bit), table, counts, mesh)
+
+
+@functools.partial(jax.jit, static_argnames=("precision", "mesh"))
+def gradient(
+    renderer: Renderer,
+    system: DevicePart,
+    table: tuple[jax.Array, jax.Array],
+    counts: jax.Array,
+    precision: Precision,
+    mesh: Mesh,
+) -> jax.Array:
+    """Styles [batches, batch, channels] and output indices [batches, batch] to gradients."""
+
+    def step(shared: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
+        (renderer, system), (styles, output) = shared, batch
+
+        def total(styles: jax.Array) -> jax.Array:
+            with jax.default_matmul_precision(precision.generator_matmul):
+                images = to_unit_range(renderer.synthesize(styles, precision.generator_dtype))
+            outputs = precision.run(system, images).reshape(len(styles), -1)
+            return jnp.take_along_axis(outputs, output[:, None], axis=1).sum()
+
+        return jax.grad(total)(styles)
+
+    return _on_each_device(step, (renderer, system), table, counts, mesh)

@@ -1,0 +1,1 @@
+"""Models under test, with their preprocessing."""

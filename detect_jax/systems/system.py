@@ -1,0 +1,116 @@
+"""The model under test, split into the part that XLA can fuse and the part that it cannot."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+
+from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.errors import InputError, first_line
+from detect_jax.systems.preprocess import Preprocess
+
+Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays alike
+HostModel = Callable[[np.ndarray], np.ndarray]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class DevicePart:
+    """A pytree, so that weights reach programs as arguments and like models share programs."""
+
+    model: Callable[[jax.Array], Any] | None
+    preprocess: Preprocess = dataclasses.field(metadata={"static": True})
+    readout: Readout | None = dataclasses.field(default=None, metadata={"static": True})
+
+    def __call__(self, images: jax.Array, dtype: Any = np.float32) -> jax.Array:
+        inputs = self.preprocess(images)
+        if self.model is None:
+            return inputs
+        model = self.model
+        if dtype != np.float32:
+            model, inputs = jax.tree.map(lambda x: _cast(x, dtype), (model, inputs))
+        try:
+            outputs = model(inputs)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The model fails on inputs of shape {inputs.shape}: {first_line(error)}. "
+                "Check its size, channels and layout options."
+            ) from error
+        return _read(outputs, len(inputs), self.readout)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class System:
+    """A model with its preprocessing. Make one with `load_system`."""
+
+    _device: DevicePart
+    _host: HostModel | None
+    _fingerprint: Callable[[tuple[int, ...]], str]
+
+    @property
+    def has_gradients(self) -> bool:
+        return self._host is None
+
+    @property
+    def traceable(self) -> bool:
+        """Whether the model runs inside the engine's XLA programs."""
+        return self._host is None
+
+    def __call__(self, images: ArrayLike) -> np.ndarray:
+        """Images [n, h, w, c] in [0, 1] to outputs [n, ...], in full float32."""
+        images = np.asarray(images)
+        if images.ndim != 4 or images.dtype.kind in "iub":
+            raise InputError(
+                f"The images are {images.dtype} of shape {images.shape}; "
+                "give [n, height, width, channels] floats in [0, 1]."
+            )
+        shape = max(images.shape[1:3], self._device.preprocess.size or (1, 1))
+        return map_in_batches(
+            lambda batch: finish_on_host(self, np.asarray(_run(self._device, batch))),
+            images_per_batch(shape, most=32),
+            images.astype(np.float32, copy=False),
+        )
+
+
+def with_readout(system: System, readout: Readout) -> System:
+    """The same model, with its outputs reduced where they are made."""
+    device = dataclasses.replace(system._device, readout=readout)
+    return dataclasses.replace(system, _device=device)
+
+
+def device_part(system: System) -> DevicePart:
+    return system._device
+
+
+def finish_on_host(system: System, from_device: np.ndarray) -> np.ndarray:
+    if system._host is None:
+        return from_device
+    return _read(system._host(from_device), len(from_device), system._device.readout)
+
+
+def system_fingerprint(system: System, image_shape: tuple[int, ...]) -> str:
+    return system._fingerprint(image_shape)
+
+
+def _cast(array: Any, dtype: Any) -> Any:
+    return array.astype(dtype) if getattr(array, "dtype", None) == np.float32 else array
+
+
+def _read(outputs: Any, count: int, readout: Readout | None) -> Any:
+    if getattr(outputs, "shape", ())[:1] != (count,):
+        got = f"shape {outputs.shape}" if hasattr(outputs, "shape") else type(outputs).__name__
+        raise InputError(
+            f"The model returned {got} for {count} images; make it return one array with a row "
+            "for each image."
+        )
+    outputs = (outputs[:, None] if outputs.ndim == 1 else outputs).astype(np.float32)
+    return outputs if readout is None else readout(outputs)
+
+
+@jax.jit
+def _run(part: DevicePart, images: jax.Array) -> jax.Array:
+    with jax.default_matmul_precision("highest"):
+        return part(images)

@@ -1,0 +1,14 @@
+r"""DETECT on your generator and model. docs/configuration.md lists every setting.
+
+python launch.py --config=configs/detect.py --workdir=out \
+  --config.generator.path=G.pkl --config.system.model=M.onnx --config.task.kind=binary \
+  --config.judge.kind=classifier --config.judge.model=J.onnx --config.seeds=32
+"""
+
+from ml_collections import ConfigDict
+
+import detect_jax as dj
+
+
+def get_config() -> ConfigDict:
+    return dj.default_config("detect")

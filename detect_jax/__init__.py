@@ -1,0 +1,26 @@
+"""Find what a vision model relies on, by moving one StyleGAN2 style channel at a time.
+
+The names below are the public interface. Everything in the submodules may change.
+"""
+
+from detect_jax.checkpoints.stylegan2 import load_generator, save_generator
+from detect_jax.engine.edits import Edits
+from detect_jax.engine.prober import Prober
+from detect_jax.errors import InputError
+from detect_jax.experiments.registry import default_config, run
+from detect_jax.models.stylegan2.generator import Generator
+from detect_jax.systems.loading import load_system
+from detect_jax.systems.system import System
+
+__all__ = [
+    "Edits",
+    "Generator",
+    "InputError",
+    "Prober",
+    "System",
+    "default_config",
+    "load_generator",
+    "load_system",
+    "run",
+    "save_generator",
+]

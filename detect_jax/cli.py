@@ -1,0 +1,122 @@
+"""The command line: `python launch.py` and `detect-jax`."""
+
+import contextlib
+import logging
+import runpy
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jax
+from absl import flags
+from ml_collections import ConfigDict
+
+from detect_jax.engine import hosts
+from detect_jax.errors import InputError, first_line, suggestion
+from detect_jax.experiments import overrides, registry
+from detect_jax.files import existing_path
+from detect_jax.report.terminal import closing_lines
+from detect_jax.store import RunStore
+
+DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
+_USAGE = "usage: detect-jax [--config=FILE] [--workdir=DIR] [--config.KEY=VALUE ...]"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    logger = logging.getLogger("detect_jax")
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        return _launch(sys.argv[1:] if arguments is None else arguments)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"error: {error}. Mend that; the same command then resumes.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes.", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+    return BAD_INPUT
+
+
+def _launch(arguments: Sequence[str]) -> int:
+    options = _flags()
+    try:
+        rest = options(["detect-jax", *arguments], known_only=True)[1:]
+    except flags.Error as error:
+        raise InputError(f"{first_line(error)}. {_USAGE}") from error
+    config = _read_config(options.config)
+    for key, text in _overrides(rest):
+        overrides.assign_text(config, key, text)
+    if options.help:
+        settings = sorted(overrides.settings_in(config).items())
+        print(_USAGE, options.get_help(include_special_flags=False).partition(":")[2], sep="\n")
+        print(f"\nSettings of {config.experiment}:")
+        print(*(f"  --config.{key}={value}" for key, value in settings), sep="\n")
+        return DONE
+    with jax.profiler.trace(options.profile) if options.profile else contextlib.nullcontext():
+        registry.run(config, options.workdir)
+    if hosts.is_leader():
+        print(*closing_lines(RunStore(options.workdir)), sep="\n")
+    return DONE
+
+
+def _flags() -> flags.FlagValues:
+    options = flags.FlagValues()
+    names = ", ".join(registry.EXPERIMENTS)
+    described = f"A config file, or the name of a built-in one: {names}."
+    flags.DEFINE_string("config", "detect", described, options)
+    flags.DEFINE_string("workdir", "out", "Where results go. A stopped run resumes there.", options)
+    flags.DEFINE_string("profile", None, "A folder for a JAX profiler trace of the run.", options)
+    flags.DEFINE_bool(
+        "help", False, "Show this, and the config's settings.", options, short_name="h"
+    )
+    return options
+
+
+def _read_config(name: str) -> ConfigDict:
+    if name in registry.EXPERIMENTS:
+        return registry.default_config(name)
+    path = Path(name)
+    # The checkout's configs also work by their usual path where only the package is installed.
+    if (
+        not path.exists()
+        and name == f"configs/{path.stem}.py"
+        and path.stem in registry.EXPERIMENTS
+    ):
+        return registry.default_config(path.stem)
+    path = existing_path(name, "config")
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+    except InputError:
+        raise
+    except Exception as error:  # the user's own Python
+        message = " ".join(str(error).split())
+        raise InputError(
+            f"The config {path} failed with {type(error).__name__}: {message}. "
+            "It must be a Python file whose get_config() returns the settings."
+        ) from error
+    if not isinstance(config, ConfigDict | Mapping):
+        raise InputError(f"get_config() of {path} returned {config!r}; make it return the config.")
+    return registry.resolved(config)
+
+
+def _overrides(arguments: Sequence[str]) -> list[tuple[str, str]]:
+    """Reads `--config.key=value`, `--config.key value`, and a bare `--config.key` as true."""
+    pairs, waiting = [], list(arguments)
+    while waiting:
+        flag, has_value, text = waiting.pop(0).partition("=")
+        if not flag.startswith("--config."):
+            known = [f"--{name}" for name in _flags()]
+            hint = (
+                suggestion(flag, known) or f" A setting is given as --config.{flag.lstrip('-')}=."
+            )
+            raise InputError(f"{flag} is not a flag.{hint}")
+        if not has_value:
+            text = waiting.pop(0) if waiting and not waiting[0].startswith("--") else "true"
+        pairs.append((flag.removeprefix("--config."), text))
+    return pairs

@@ -1,0 +1,1 @@
+"""The DETECT method: screening, mining, voting and boundary search."""

@@ -1,0 +1,70 @@
+"""The tables that a DETECT run stores. docs/formats.md describes every column."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_INT, _FLOAT, _TEXT, _FLAG = pa.int64(), pa.float64(), pa.string(), pa.bool_()
+
+SEEDS = pa.schema(
+    {
+        "seed": _INT,
+        "status": _TEXT,
+        "output": _INT,
+        "score": _FLOAT,
+        "margin": _FLOAT,
+        "prediction": _FLOAT,
+        "label": _FLOAT,
+        "image": _TEXT,
+    }
+)
+CANDIDATES = pa.schema(
+    {"seed": _INT, "channel": _INT, "sensitivity": _FLOAT, "unit": _FLOAT, "margin": _FLOAT}
+)
+ATTEMPTS = pa.schema({"seed": _INT, "channel": _INT, "outcome": _TEXT})
+COSTS = pa.schema({"stage": _TEXT, "queries": _INT, "seconds": _FLOAT, "not_finite": _INT})
+CASES = pa.schema(
+    {
+        "seed": _INT,
+        "layer": _TEXT,
+        "channel": _INT,
+        "layer_channel": _INT,
+        "delta": _FLOAT,
+        "oracle": _TEXT,
+        "verdict": _TEXT,
+        "vote": _TEXT,
+        "score_before": _FLOAT,
+        "score_after": _FLOAT,
+        "effect": _FLOAT,
+        "prediction_before": _FLOAT,
+        "prediction_after": _FLOAT,
+        "flipped": _FLAG,
+        "label": _FLOAT,
+        "wrong": _FLAG,
+        "evaluations": _INT,
+        "boundary_distance": _FLOAT,
+        "ms_ssim": _FLOAT,
+        "image_distance": _FLOAT,
+        "image": _TEXT,
+        "original": _TEXT,
+    }
+)
+
+
+def table(schema: pa.Schema, **columns: Any) -> pa.Table:
+    """NaN is stored as null, a single value fills its column, and an absent column is null."""
+    count = len(columns[schema.names[0]])
+
+    def column(field: pa.Field) -> pa.Array:
+        values = columns.get(field.name)
+        if values is None or np.isscalar(values):
+            values = [values] * count
+        return pa.array(values, field.type, from_pandas=True)
+
+    return pa.table(list(map(column, schema)), schema)
+
+
+def column(source: pa.Table, name: str) -> np.ndarray:
+    """A column as NumPy, with NaN for null numbers."""
+    return source[name].to_numpy(zero_copy_only=False)

@@ -1,0 +1,137 @@
+"""Config sections that experiments share, and the objects that they describe."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.checkpoints.stylegan2 import load_generator
+from detect_jax.engine.precision import PRECISIONS
+from detect_jax.errors import InputError, require_choice
+from detect_jax.judges.base import Judge
+from detect_jax.judges.classifier import ClassifierJudge
+from detect_jax.models.stylegan2.generator import Generator
+from detect_jax.systems.loading import load_system
+from detect_jax.systems.system import System
+from detect_jax.tasks import RETURNS, Task
+
+_MODEL_OPTIONS = {
+    **dict.fromkeys(("size", "mean", "std"), object),
+    **dict.fromkeys(("resize", "layout", "output"), str),
+    **dict.fromkeys(("antialias", "bgr"), bool),
+    "channels": int,
+}
+
+logger = logging.getLogger(__name__)
+
+
+def generator_section() -> dict[str, Any]:
+    return {"path": placeholder(object), "truncation": 0.7, "label": placeholder(int)}
+
+
+def system_section() -> dict[str, Any]:
+    options = {name: placeholder(kind) for name, kind in _MODEL_OPTIONS.items()}
+    return {"model": placeholder(object), "returns": "auto", **options}
+
+
+def task_section() -> dict[str, Any]:
+    return {
+        "kind": "binary",
+        "target": placeholder(object),
+        "class_names": placeholder(object),
+        "threshold": 0.25,
+        "layout": "yolov8",
+        "tolerance": placeholder(float),
+    }
+
+
+def judge_section() -> dict[str, Any]:
+    return {
+        "kind": "auto",
+        **system_section(),
+        "target": placeholder(object),
+        "threshold": 0.4,
+        "min_margin": placeholder(float),
+    }
+
+
+def engine_section() -> dict[str, Any]:
+    return {
+        "fast": True,
+        "batch_size": placeholder(int),
+        "memory_gb": placeholder(float),
+        "precision": "float32",
+    }
+
+
+def hosts_section() -> dict[str, Any]:
+    return {"coordinator": placeholder(str), "count": placeholder(int), "index": placeholder(int)}
+
+
+def require_set(config: ConfigDict, key: str, example: str) -> None:
+    if config[key] is None or (isinstance(config[key], str) and not config[key]):
+        raise InputError(f"config.{key} is not set; add --config.{key}={example}.")
+
+
+def generator_from(section: ConfigDict) -> Generator:
+    return section.path if isinstance(section.path, Generator) else load_generator(section.path)
+
+
+def system_from(section: ConfigDict) -> System:
+    require_choice("returns", section.returns, ("auto", *RETURNS))
+    return load_system(section.model, **{name: section[name] for name in _MODEL_OPTIONS})
+
+
+def fitted_task(task: Task, system: System, section: ConfigDict, samples: np.ndarray) -> Task:
+    """The task as it reads this model's outputs, which it is tried on."""
+    outputs = system(samples)
+    if section.returns == "auto":
+        fitted = task.fitted_to(outputs)
+        if fitted.returns != task.returns:
+            logger.warning(
+                "%s seems to return %s, and is read that way. If not, set its `returns` option.",
+                model_name(section.model),
+                fitted.returns.replace("_", "-"),
+            )
+    else:
+        fitted = dataclasses.replace(task, returns=section.returns)
+    if np.isnan(fitted.read(outputs)).any(axis=1).all():
+        raise InputError(
+            f"{model_name(section.model)} returns NaN or infinity for every sample image. "
+            "Check its weights, and its mean and std options."
+        )
+    return fitted
+
+
+def judge_kind(section: ConfigDict) -> str:
+    require_choice("judge.kind", section.kind, ("auto", "classifier", "none"))
+    if section.kind == "auto":
+        return "none" if section.model is None else "classifier"
+    return section.kind
+
+
+def judge_from(section: ConfigDict, task: Task, samples: np.ndarray) -> tuple[Judge, System]:
+    system = system_from(section)
+    task = fitted_task(task, system, section, samples)
+    margin = task.sure_margin if section.min_margin is None else section.min_margin
+    return ClassifierJudge(system, task, section.threshold, margin), system
+
+
+def checked_precision(name: str) -> str:
+    require_choice("engine.precision", name, PRECISIONS)
+    return name
+
+
+def model_name(model: Any) -> str:
+    if isinstance(model, str | Path):
+        return Path(model).name
+    return getattr(model, "__name__", type(model).__name__)
+
+
+def device_description() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"

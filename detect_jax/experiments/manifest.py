@@ -1,0 +1,42 @@
+"""Records what a run is, and refuses a work directory that holds another."""
+
+from importlib import metadata
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from detect_jax.engine import hosts
+from detect_jax.experiments.components import device_description
+from detect_jax.experiments.overrides import jsonable
+from detect_jax.store import RunStore
+
+
+def begin_run(
+    store: RunStore, config: ConfigDict, identity: dict[str, Any], free: tuple[str, ...]
+) -> None:
+    """Writes the manifest.
+
+    Args:
+        identity: What the config resolved to, such as the hashes of the weights.
+        free: The config keys, or sections ending in a dot, that may change on resuming.
+    """
+
+    def may_differ(key: str) -> bool:
+        setting = key.removeprefix("config.")
+        in_section = any(name.endswith(".") and setting.startswith(name) for name in free)
+        return key.startswith("made_with.") or setting in free or in_section
+
+    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": device_description()}
+    manifest = jsonable({"config": config, **identity, "made_with": made_with})
+    store.require_same_run(manifest, may_differ)
+    hosts.wait_for_all("manifest checked")
+    if hosts.is_leader():
+        store.write_json("manifest.json", manifest)
+
+
+def _version() -> str:
+    try:
+        return metadata.version("detect-jax")
+    except metadata.PackageNotFoundError:  # run from a checkout
+        return "unreleased"

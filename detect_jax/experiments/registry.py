@@ -1,0 +1,56 @@
+"""The kinds of config, and the one entry point that runs any of them."""
+
+import contextlib
+import importlib
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from detect_jax.engine import hosts
+from detect_jax.engine.compilation_cache import enable_compilation_cache
+from detect_jax.errors import require_choice
+from detect_jax.experiments import overrides
+from detect_jax.files import PathLike
+from detect_jax.store import RunStore
+
+# Each is a module here with `defaults()` and `run(config, store)`.
+EXPERIMENTS = ("detect",)
+
+
+def default_config(experiment: str = "detect") -> ConfigDict:
+    """An experiment's settings with their defaults, locked against mistyped keys."""
+    return ConfigDict({"experiment": experiment, **_module(experiment).defaults()}).lock()
+
+
+def resolved(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """A full, checked config from one that may give only some settings."""
+    settings = overrides.settings_in(config)
+    full = default_config(settings.get("experiment", "detect"))
+    for key, value in settings.items():
+        overrides.assign(full, key, value)
+    return full
+
+
+def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, Any]:
+    """Runs or resumes an experiment, and returns what it writes to `summary.json`.
+
+    Args:
+        config: From `default_config`, or nested dicts of the settings to change.
+        workdir: Where the results go.
+
+    Raises:
+        InputError: For bad input, with the cause and the mend.
+    """
+    config, store = resolved(config), RunStore(workdir)
+    if "hosts" in config:
+        hosts.connect(**config.hosts)
+    enable_compilation_cache()
+    with store.locked() if hosts.is_leader() else contextlib.nullcontext():
+        return _module(config.experiment).run(config, store)
+
+
+def _module(experiment: str) -> ModuleType:
+    require_choice("experiment", experiment, EXPERIMENTS)
+    return importlib.import_module(f"detect_jax.experiments.{experiment}")

@@ -1,0 +1,1 @@
+"""Judges decide whether a change mattered to the task, and label images."""

@@ -1,0 +1,59 @@
+"""A reference model as the judge: one that is trusted not to share the shortcuts under test."""
+
+import hashlib
+
+import numpy as np
+
+from detect_jax.judges.base import Vote
+from detect_jax.systems.system import System, with_readout
+from detect_jax.tasks import Task
+
+_REMEMBERED_IMAGES = 4096
+
+
+class ClassifierJudge:
+    """Finds an edit relevant when it moves the reference model's confidence by `threshold`.
+
+    It finds one irrelevant below half of that, and abstains in between: an edit that nearly
+    counts as relevant is no evidence of a shortcut. It also abstains on images that are within
+    `min_margin` of the reference model's own boundary.
+    """
+
+    def __init__(self, system: System, task: Task, threshold: float, min_margin: float) -> None:
+        self._system, self._task = with_readout(system, task.read), task
+        self._threshold, self._min_margin = threshold, min_margin
+        self._seen: dict[bytes, np.ndarray] = {}
+
+    def relevance(self, originals: np.ndarray, edited: np.ndarray) -> list[Vote]:
+        if not len(edited):
+            return []
+        before, after = self._values(originals), self._values(edited)
+        reference = self._task.reference(before)
+        effect = np.abs(self._task.effect(after, reference))
+        changed = (effect > self._threshold) | (self._task.margin(after, reference) < 0)
+        votes = np.select(
+            [~self._sure(before), changed, effect <= self._threshold / 2],
+            [Vote.ABSTAIN, Vote.RELEVANT, Vote.IRRELEVANT],
+            Vote.ABSTAIN,
+        )
+        return [Vote(vote) for vote in votes]
+
+    def label(self, images: np.ndarray) -> np.ndarray:
+        if not len(images):
+            return np.zeros(0)
+        values = self._values(images)
+        return np.where(self._sure(values), self._task.predict(values), np.nan)
+
+    def _sure(self, values: np.ndarray) -> np.ndarray:
+        if not self._task.classifies:
+            return np.isfinite(values).all(axis=1)
+        return self._task.certainty(values) >= self._min_margin
+
+    def _values(self, images: np.ndarray) -> np.ndarray:
+        """Cached, since every edit of a seed comes with the same original."""
+        if len(self._seen) > _REMEMBERED_IMAGES:
+            self._seen.clear()
+        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._seen}:
+            self._seen.update(zip(new, self._system(images[list(new.values())]), strict=True))
+        return np.stack([self._seen[key] for key in keys])

@@ -1,0 +1,1 @@
+"""Image distances and statistics."""

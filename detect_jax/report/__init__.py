@@ -1,0 +1,1 @@
+"""Summaries and the HTML report, made from a stored run alone."""

@@ -1,0 +1,45 @@
+"""A run's images as data URIs, so that the report is one file."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from detect_jax.data import png
+from detect_jax.errors import InputError
+from detect_jax.store import RunStore
+
+_LARGEST_SIDE = 320
+_LOSSLESS_SIDE = 96  # JPEG blocks would show in a picture this small, and save little
+
+
+class Pictures:
+    def __init__(self, store: RunStore) -> None:
+        self._store = store
+
+    def show(self, path: str) -> str:
+        return _data_uri(self._read(path))
+
+    def difference(self, before: str, after: str) -> str:
+        """Brighter where more changed, scaled so that the largest change is white."""
+        change = np.abs(self._read(after) - self._read(before)).mean(axis=2, keepdims=True)
+        heat = change / max(change.max(), 1 / 255)
+        return _data_uri(np.clip(3 * heat - np.arange(3), 0, 1))
+
+    def _read(self, path: str) -> np.ndarray:
+        file = (self._store.path / path).resolve()
+        if not (file.is_relative_to(self._store.path.resolve()) and file.is_file()):
+            raise InputError(
+                f"The image {path} is missing from {self._store.path}. Restore it, or run again "
+                "in a new --workdir."
+            )
+        return png.decode(file.read_bytes())
+
+
+def _data_uri(image: np.ndarray) -> str:
+    picture, buffer = png.to_picture(image), io.BytesIO()
+    picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE), Image.Resampling.LANCZOS)
+    kind = "png" if max(picture.size) <= _LOSSLESS_SIDE else "jpeg"
+    picture.save(buffer, kind, quality=88)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

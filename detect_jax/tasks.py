@@ -1,0 +1,326 @@
+"""What a model's outputs mean. This is the only place that branches on the kind of task.
+
+A task first `read`s raw outputs into values [n, k], on the device when the model runs there.
+Everything after that is NumPy, and compares values with a `Reference`: the unedited seed's answer.
+"""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from detect_jax.errors import InputError, require_choice, require_positive, suggestion
+
+RETURNS = ("logits", "probabilities", "log_probabilities")
+BOX_LAYOUTS = ("yolov8", "yolov5", "scores")
+_TINY = 1e-30
+
+
+class Reference(NamedTuple):
+    """For each row, which value is watched and what it was before the edit. Both are [n]."""
+
+    output: np.ndarray
+    score: np.ndarray
+
+    def rows(self, rows: Any) -> "Reference":
+        return Reference(self.output[rows], self.score[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Task(abc.ABC):
+    targets: tuple[int, ...] = ()
+    returns: str = "logits"
+    # Left out of comparisons, so that names never cause a compilation.
+    class_names: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+
+    sure_margin: ClassVar[float] = 1.0  # a judge that is nearer its boundary abstains
+    classifies: ClassVar[bool] = True
+
+    def read(self, outputs: Any) -> Any:
+        """Raw outputs [n, ...] to values [n, k]. Whatever is not finite becomes NaN."""
+        xp = outputs.__array_namespace__()
+        with np.errstate(all="ignore"):
+            values = self._values(outputs, xp)
+        return xp.where(xp.isfinite(values), values, xp.nan)
+
+    def fitted_to(self, outputs: np.ndarray) -> "Task":
+        """This task, with `returns` recognised from a sample of raw outputs."""
+        return self
+
+    def reference(self, values: np.ndarray) -> Reference:
+        return Reference(np.zeros(len(values), np.int32), values[:, 0])
+
+    def testable(self, values: np.ndarray) -> np.ndarray:
+        """Which seeds have a prediction that this task can try to flip."""
+        return np.ones(len(values), bool)
+
+    def score(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return values[np.arange(len(values)), before.output]
+
+    def polarity(self, before: Reference) -> np.ndarray:
+        """+1 where confidence falls with the score, and -1 where it rises (Eq. 8)."""
+        return np.ones_like(before.score)
+
+    def effect(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        """The drop in confidence as a share of the confidence before (Eq. 3, with its tau)."""
+        drop = self.polarity(before) * (before.score - self.score(values, before))
+        return drop / np.maximum(np.abs(before.score), 1e-6)
+
+    def certainty(self, values: np.ndarray) -> np.ndarray:
+        """How far each row is from its own decision boundary."""
+        return np.abs(self.margin(values, self.reference(values)))
+
+    def agrees(self, prediction: np.ndarray, label: np.ndarray) -> np.ndarray:
+        return prediction == label
+
+    @abc.abstractmethod
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        """Positive while the prediction is that of `before`, negative once it has flipped."""
+
+    @abc.abstractmethod
+    def predict(self, values: np.ndarray) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def describe(self, prediction: float) -> str: ...
+
+    @abc.abstractmethod
+    def _values(self, outputs: Any, xp: Any) -> Any: ...
+
+    def _name(self, index: int, otherwise: str) -> str:
+        return self.class_names[index] if index < len(self.class_names) else otherwise
+
+    def _require_targets_below(self, count: int) -> None:
+        if self.targets and max(self.targets) >= count:
+            raise InputError(
+                f"The target is {max(self.targets)}, but the model has {count} to choose from; "
+                f"use 0 to {count - 1}."
+            )
+
+    def _one_of(self, outputs: Any) -> Any:
+        """The target's column [n, 1]."""
+        flat = outputs.reshape(len(outputs), -1) if len(outputs) else outputs
+        if not self.targets and flat.shape[1] > 1:
+            raise InputError(
+                f"The model has {flat.shape[1]} outputs. Set task.target to the one to test, or "
+                "task.kind=multiclass if they are rival classes."
+            )
+        self._require_targets_below(flat.shape[1])
+        index = self.targets[0] if self.targets else 0
+        return flat[:, index : index + 1]
+
+
+@dataclasses.dataclass(frozen=True)
+class Binary(Task):
+    """One logit, perhaps one of many attributes. Its sign is the prediction."""
+
+    def fitted_to(self, outputs: np.ndarray) -> Task:
+        return dataclasses.replace(self, returns=_recognised(outputs, rivals=False))
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        value = self._one_of(outputs)
+        if self.returns == "logits":
+            return value
+        chance = value if self.returns == "probabilities" else xp.exp(value)
+        # Near 1 a float32 holds nothing finer than this.
+        return xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(1 - chance, 2**-25))
+
+    def polarity(self, before: Reference) -> np.ndarray:
+        return np.where(before.score > 0, 1.0, -1.0)
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return self.polarity(before) * values[:, 0]
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, 0] > 0).astype(float)
+
+    def describe(self, prediction: float) -> str:
+        if len(self.class_names) == 2 and not self.targets:
+            return self.class_names[int(prediction)]
+        if name := self._name(self.targets[0] if self.targets else 0, ""):
+            return name if prediction else f"not {name}"
+        return "positive" if prediction else "negative"
+
+
+@dataclasses.dataclass(frozen=True)
+class Multiclass(Task):
+    """Rival logits. The watched one is the seed's top class; targets narrow the seeds."""
+
+    def fitted_to(self, outputs: np.ndarray) -> Task:
+        return dataclasses.replace(self, returns=_recognised(outputs, rivals=True))
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        values = outputs.reshape(len(outputs), -1) if len(outputs) else outputs
+        if values.shape[1] < 2:
+            raise InputError("The model has one output, so no rival classes; use task.kind=binary.")
+        self._require_targets_below(values.shape[1])
+        if self.returns == "logits":
+            return values
+        # Log-odds, because a sure class's log-probability is 0, and 40% of 0 is no threshold.
+        chance = values if self.returns == "probabilities" else xp.exp(values)
+        top = xp.arange(values.shape[1]) == xp.argmax(chance, axis=1)[:, None]
+        others = xp.sum(xp.where(top, 0, chance), axis=1, keepdims=True)
+        rest = xp.where(top, others, others + xp.max(chance, axis=1, keepdims=True) - chance)
+        return xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(rest, _TINY))
+
+    def reference(self, values: np.ndarray) -> Reference:
+        return Reference(values.argmax(axis=1).astype(np.int32), values.max(axis=1))
+
+    def testable(self, values: np.ndarray) -> np.ndarray:
+        return np.isin(values.argmax(axis=1), self.targets or range(values.shape[1]))
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        watched = np.arange(values.shape[1]) == before.output[:, None]
+        return self.score(values, before) - np.where(watched, -np.inf, values).max(axis=1)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return values.argmax(axis=1).astype(float)
+
+    def describe(self, prediction: float) -> str:
+        return self._name(int(prediction), f"class {int(prediction)}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Detection(Task):
+    """The score is the best confidence of any box for any target class.
+
+    NMS never removes a class's best box, so none is needed. A flip is a vanished object: no box
+    reaches the threshold any more.
+    """
+
+    threshold: float = 0.25
+    layout: str = "yolov8"
+
+    sure_margin: ClassVar[float] = 0.1
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        if self.layout == "scores" and outputs.ndim == 2:
+            outputs = outputs[:, None]
+        smallest = {"yolov8": (5, 1), "yolov5": (1, 6), "scores": (1, 1)}[self.layout]
+        if outputs.ndim != 3 or any(np.less(outputs.shape[1:], smallest)):
+            raise InputError(
+                f"The detector's output {outputs.shape[1:]} does not fit the layout "
+                f"{self.layout!r}. Set task.layout to yolov8 [4 + classes, boxes], yolov5 "
+                "[boxes, 5 + classes] or scores [boxes, classes]."
+            )
+        if self.layout == "yolov8":
+            outputs = outputs[:, 4:].transpose(0, 2, 1)
+        classes = outputs[..., 5:] if self.layout == "yolov5" else outputs
+        self._require_targets_below(classes.shape[2])
+        chances = classes[..., list(self.targets)] if self.targets else classes
+        if self.returns == "logits":
+            chances = 1 / (1 + xp.exp(-chances))
+        if self.layout == "yolov5":
+            present = outputs[..., 4:5]
+            chances = chances * (
+                1 / (1 + xp.exp(-present)) if self.returns == "logits" else present
+            )
+        return xp.max(chances, axis=(1, 2))[:, None]
+
+    def fitted_to(self, outputs: np.ndarray) -> Task:
+        fitted = dataclasses.replace(self, returns="probabilities")
+        best = dataclasses.replace(fitted, targets=()).read(outputs)
+        if not ((best < 0) | (best > 1.001)).any():
+            return fitted
+        if self.layout != "scores":
+            raise InputError(
+                f"Read as {self.layout!r}, the detector's output {outputs.shape[1:]} gives "
+                "confidences outside [0, 1]. Correct task.layout, or set returns=logits."
+            )
+        return dataclasses.replace(self, returns="logits")
+
+    def testable(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] >= self.threshold
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return values[:, 0] - self.threshold
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, 0] >= self.threshold).astype(float)
+
+    def describe(self, prediction: float) -> str:
+        name = " or ".join(self._name(i, f"class {i}") for i in self.targets) or "object"
+        return name if prediction else f"no {name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Regression(Task):
+    """One number. It has flipped when it moves by more than the tolerance, either way."""
+
+    tolerance: float = 1.0
+
+    classifies: ClassVar[bool] = False
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        return self._one_of(outputs)
+
+    def effect(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return np.abs(values[:, 0] - before.score) / self.tolerance
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return 1 - self.effect(values, before)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0].astype(float)
+
+    def agrees(self, prediction: np.ndarray, label: np.ndarray) -> np.ndarray:
+        return np.abs(prediction - label) <= self.tolerance
+
+    def describe(self, prediction: float) -> str:
+        return f"{prediction:.4g}"
+
+
+def make_task(
+    kind: str,
+    target: Any = None,
+    class_names: Any = None,
+    threshold: float = 0.25,
+    layout: str = "yolov8",
+    tolerance: float | None = None,
+) -> Task:
+    """A task from a config's `task` section."""
+    require_choice("task.kind", kind, ("binary", "multiclass", "detection", "regression"))
+    names = tuple(map(str, _listed(class_names)))
+    targets = tuple(_class_index(each, names) for each in _listed(target))
+    if kind in ("binary", "regression") and len(targets) > 1:
+        raise InputError(f"task.target is {target!r}, but a {kind} task watches one output.")
+    if kind == "detection":
+        require_choice("task.layout", layout, BOX_LAYOUTS)
+        if not 0 < threshold < 1:
+            raise InputError(f"task.threshold is {threshold}; give a confidence between 0 and 1.")
+        return Detection(targets, "probabilities", names, threshold, layout)
+    if kind == "regression":
+        if tolerance is None:
+            raise InputError("Set task.tolerance: the change in the output that counts as a fault.")
+        require_positive("task.tolerance", tolerance)
+        return Regression(targets, class_names=names, tolerance=tolerance)
+    return (Binary if kind == "binary" else Multiclass)(targets, class_names=names)
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [] if value is None else list(value) if np.iterable(value) else [value]
+
+
+def _class_index(target: Any, names: tuple[str, ...]) -> int:
+    if str(target).isdecimal():
+        return int(target)
+    folded = [name.casefold() for name in names]
+    if str(target).casefold() not in folded:
+        raise InputError(
+            f"task.target {target!r} is neither an index from 0 nor one of task.class_names."
+            + suggestion(target, names)
+        )
+    return folded.index(str(target).casefold())
+
+
+def _recognised(outputs: np.ndarray, rivals: bool) -> str:
+    values = outputs.reshape(len(outputs), -1).astype(float)
+    values = values[np.isfinite(values).all(axis=1)]
+    if not len(values) or values.max() > 1:
+        return "logits"
+    if values.min() >= 0 and (not rivals or np.allclose(values.sum(axis=1), 1, atol=1e-2)):
+        return "probabilities"
+    normalised = values.shape[1] > 1 and np.allclose(np.exp(values).sum(axis=1), 1, atol=1e-3)
+    return "log_probabilities" if normalised else "logits"

@@ -16,7 +16,7 @@ from jax import lax
 
 from detect_jax.engine import kernels
 from detect_jax.engine.edits import Edits
-from detect_jax.engine.network import Channels, Network, Trace, add_to_image, forward
+from detect_jax.engine.network import CONVOLVED, Channels, Network, Trace, add_to_image, forward
 from detect_jax.models.stylegan2 import ops
 from detect_jax.models.stylegan2.generator import RESIDUAL_GAIN
 
@@ -27,7 +27,8 @@ class IncrementalRenderer:
     network: Network
 
     def synthesize(self, styles: jax.Array, dtype: jnp.dtype) -> jax.Array:
-        return forward(self.network, styles, dtype).image.transpose(0, 2, 3, 1)
+        keep = jax.checkpoint_policies.save_only_these_names(CONVOLVED)
+        return jax.checkpoint(lambda s: forward(self.network, s, dtype).image, policy=keep)(styles)
 
     def remember(self, styles: jax.Array) -> Trace:
         return forward(self.network, styles, jnp.dtype(jnp.float32))
@@ -42,7 +43,7 @@ class IncrementalRenderer:
             lambda: batch.through(len(stages) - 1, first=on_convolution.argmax()).image,
             batch.rgb_only,
         )
-        return (batch.rows(trace.image) + change).transpose(0, 2, 3, 1)
+        return batch.rows(trace.image) + change
 
 
 class _Change(NamedTuple):
@@ -137,7 +138,7 @@ class _Batch:
         plane = jnp.pad(self.moved_plane(index - 1, stage.channels), ((0, 0), (1, 1), (1, 1)))
         if stage.doubles:
             # Filtering commutes with the convolution, and one plane is cheaper to filter.
-            plane = kernels.upsample(plane)[:, 1:-1, 1:-1]
+            plane = kernels.upsample(plane[..., None])[:, 1:-1, 1:-1, 0]
         plane = lax.optimization_barrier(plane)
         taps = stage.taps[self.place(stage.channels)]
         height, width, _ = stage.noise.shape
@@ -158,7 +159,8 @@ class _Batch:
         # before / after - 1, written so that a small delta loses nothing to cancellation.
         own = jnp.take_along_axis(style, place[:, None], axis=1)
         growth = delta * (2 * own + delta) * stage.energy[place]
-        return (1 / after)[:, None, None], (-growth / (after * (before + after)))[:, None, None]
+        gain, rescale = lax.optimization_barrier((1 / after, -growth / (after * (before + after))))
+        return gain[:, None, None], rescale[:, None, None]
 
     def finish(self, index: int, convolved: jax.Array, before: _Change) -> _Change:
         """From the change in a stage's convolution to the changes in all that reads it."""
@@ -202,8 +204,8 @@ class _Batch:
         for index, stage in enumerate(self.network.stages):
             if stage.rgb is not None:
                 plane = self.moved_plane_if_any(index, stage.rgb.channels)
-                colour = stage.rgb.kernel.T[self.place(stage.rgb.channels)]
-                change = plane[:, None] * colour[:, :, None, None]
+                colour = stage.rgb.kernel[self.place(stage.rgb.channels)]
+                change = plane[..., None] * colour[:, None, None]
                 image = add_to_image(image, self.clamped_rgb(index, change))
         assert image is not None
         return image

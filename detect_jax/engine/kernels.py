@@ -1,16 +1,18 @@
 """The same convolutions, computed in the way that suits each backend and layer size."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 
 from detect_jax.models.stylegan2 import ops
 
-Convolution = Callable[[jax.Array], jax.Array]  # a pytree that holds its weights
 
 # Winograd F(4, 3) (Lavin and Gray, 2016): transforms of the input, the kernel and the output.
 _INPUT = np.array(
@@ -32,18 +34,49 @@ _OUTPUT = np.array(
 _PHASES = 2 * np.array([[*ops.TAPS, 0], [0, *ops.TAPS]], np.float32)
 
 
-def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: str) -> Convolution:
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Linear:
+    """A linear map that may bring its own transpose.
+
+    On a CPU, the transposes that JAX derives run many times slower than the same sums written
+    as forward operations.
+    """
+
+    forward: Partial
+    transpose: Partial | None = None
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return self.forward(x) if self.transpose is None else _with_transpose(self, x)
+
+
+@jax.custom_vjp
+def _with_transpose(linear: Linear, x: jax.Array) -> jax.Array:
+    return linear.forward(x)
+
+
+_with_transpose.defvjp(
+    lambda linear, x: (linear.forward(x), linear.transpose),
+    lambda transpose, cotangent: (None, transpose(cotangent)),
+)
+
+
+def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: str) -> Linear:
     """The convolution for a [3, 3, in, out] kernel whose output has this height and width."""
     if platform != "cpu":
-        return Transposed(kernel) if doubles else Direct(kernel)
+        return Linear(Partial(_transposed if doubles else _direct, kernel))
+    mirrored = kernel[::-1, ::-1].swapaxes(2, 3).copy()
     if doubles:
-        return Phased.of(kernel)
+        parities = (slice(0, 3, 2), slice(1, 2))
+        pieces = [[kernel[row, column].copy() for column in parities] for row in parities]
+        return Linear(Partial(_phased, pieces), Partial(_strided, mirrored))
     if kernel.shape[2] >= 256 and shape[0] >= 16 and shape[1] % 4 == 0:
-        return Winograd.of(kernel)
-    return Direct(kernel)
+        both_axes = np.kron(_KERNEL, _KERNEL).astype(np.float32).reshape(36, 3, 3)
+        return Linear(*(Partial(_winograd, np.tensordot(both_axes, k)) for k in (kernel, mirrored)))
+    return Linear(Partial(_direct, kernel), Partial(_direct, mirrored))
 
 
-def mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
+def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
     """Stacks the linear combinations `matrix @ parts` along a new axis.
 
     Broadcasting keeps this one vectorised loop, where a concatenation would branch per element.
@@ -57,53 +90,52 @@ def mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
     return sum(terms[1:], terms[0])
 
 
-def upsample(x: jax.Array, axes: tuple[int, int] = (1, 2)) -> jax.Array:
-    """`ops.upsample` along two axes, without the zeros between the pixels."""
-    for axis in reversed(axes):
+def _upsample(x: jax.Array) -> jax.Array:
+    """`ops.upsample`, without the zeros between the pixels."""
+    for axis in (2, 1):
         size = x.shape[axis]
-        padded = jnp.pad(x, [(int(a == axis),) * 2 for a in range(x.ndim)])
+        padded = lax.optimization_barrier(
+            jnp.pad(x, [(int(a == axis),) * 2 for a in range(x.ndim)])
+        )
         neighbours = [lax.slice_in_dim(padded, k, k + size, axis=axis) for k in range(3)]
-        doubled = mix(_PHASES[:, ::2], neighbours, axis + 1)
+        doubled = lax.optimization_barrier(_mix(_PHASES[:, ::2], neighbours, axis + 1))
         x = doubled.reshape(*x.shape[:axis], 2 * size, *x.shape[axis + 1 :])
     return x
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Direct:
-    kernel: jax.Array | np.ndarray
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return ops.convolve(x, jnp.asarray(self.kernel))
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Transposed:
-    kernel: jax.Array | np.ndarray
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return ops.convolve_up(x, jnp.asarray(self.kernel))
+def _blur(x: jax.Array, pad: int, stride: int) -> jax.Array:
+    """`4 * ops.blur`, keeping every `stride`-th pixel."""
+    x = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
+    for axis in (1, 2):
+        x, size = lax.optimization_barrier(x), x.shape[axis] - 3
+        a, b, c, d = (lax.slice_in_dim(x, k, k + size, stride, axis) for k in range(4))
+        x = 2 * ops.TAPS[0] * (a + d) + 2 * ops.TAPS[1] * (b + c)
+    return x
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Phased:
+upsample = Linear(Partial(_upsample), Partial(functools.partial(_blur, pad=1, stride=2)))
+
+
+def _direct(kernel: jax.Array, x: jax.Array) -> jax.Array:
+    return ops.convolve(x, kernel)
+
+
+def _transposed(kernel: jax.Array, x: jax.Array) -> jax.Array:
+    return ops.convolve_up(x, kernel)
+
+
+def _strided(mirrored: jax.Array, x: jax.Array) -> jax.Array:
+    """The transpose of `ops.convolve_up`."""
+    return ops.convolve(_blur(x, pad=2, stride=1), mirrored, stride=2, padding=0)
+
+
+def _phased(pieces: Any, x: jax.Array) -> jax.Array:
     """`ops.convolve_up` as four small convolutions, one for each parity of row and column."""
-
-    kernels: tuple[tuple[np.ndarray, ...], ...]
-
-    @classmethod
-    def of(cls, kernel: np.ndarray) -> "Phased":
-        parities = (slice(0, 3, 2), slice(1, 2))
-        return cls(tuple(tuple(kernel[r, c].copy() for c in parities) for r in parities))
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        rows = []
-        for pair in self.kernels:
-            even, odd = (ops.convolve(x, jnp.asarray(kernel), padding=1) for kernel in pair)
-            rows.append(lax.optimization_barrier(_interleave(even, odd, axis=2)))
-        return _interleave(rows[0], rows[1], axis=1)
+    rows = []
+    for pair in pieces:
+        even, odd = (ops.convolve(x, kernel, padding=1) for kernel in pair)
+        rows.append(lax.optimization_barrier(_interleave(even, odd, axis=2)))
+    return _interleave(rows[0], rows[1], axis=1)
 
 
 def _interleave(even: jax.Array, odd: jax.Array, axis: int) -> jax.Array:
@@ -112,48 +144,20 @@ def _interleave(even: jax.Array, odd: jax.Array, axis: int) -> jax.Array:
     parts = [
         lax.slice_in_dim(even if k % 2 else odd, k // 2, k // 2 + size, axis=axis) for k in range(5)
     ]
-    mixed = mix(_PHASES, parts, axis + 1)
+    mixed = _mix(_PHASES, parts, axis + 1)
     return mixed.reshape(*even.shape[:axis], 2 * size, *even.shape[axis + 1 :])
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Winograd:
+def _winograd(weights: jax.Array, x: jax.Array) -> jax.Array:
     """A 3x3 convolution as 36 matrix products, with a quarter of the multiplications."""
-
-    forward: np.ndarray  # [36, in, out]
-    backward: np.ndarray  # [36, out, in]: the input gradient is a convolution too
-
-    @classmethod
-    def of(cls, kernel: np.ndarray) -> "Winograd":
-        both_axes = np.kron(_KERNEL, _KERNEL).astype(np.float32)
-        mirrored = kernel[::-1, ::-1].swapaxes(2, 3)
-        return cls(
-            *(np.tensordot(both_axes, k.reshape(9, *k.shape[2:]), 1) for k in (kernel, mirrored))
-        )
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return _winograd_with_gradient(x, self.forward, self.backward)
-
-
-def _winograd(x: jax.Array, weights: jax.Array) -> jax.Array:
     count, height, width, channels = x.shape
     # The barriers stop XLA from fusing a pass into the next, which would repeat it six times.
     x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
-    x = lax.optimization_barrier(mix(_INPUT, [x[:, k : k + height - 3 : 4] for k in range(6)], 0))
-    x = mix(_INPUT, [x[:, :, :, k : k + width - 3 : 4] for k in range(6)], 1)
+    x = lax.optimization_barrier(_mix(_INPUT, [x[:, k : k + height - 3 : 4] for k in range(6)], 0))
+    x = lax.optimization_barrier(
+        _mix(_INPUT, [x[..., k : k + width - 3 : 4, :] for k in range(6)], 1)
+    )
     x = x.reshape(36, -1, channels) @ weights.astype(x.dtype)
     x = x.reshape(6, 6, count, height // 4, width // 4, -1)
-    x = lax.optimization_barrier(mix(_OUTPUT, [x[:, k] for k in range(6)], 4))
-    return mix(_OUTPUT, list(x), 2).reshape(count, height, width, -1)
-
-
-@jax.custom_vjp
-def _winograd_with_gradient(x: jax.Array, forward: jax.Array, backward: jax.Array) -> jax.Array:
-    return _winograd(x, forward)
-
-
-_winograd_with_gradient.defvjp(
-    lambda x, forward, backward: (_winograd(x, forward), backward),
-    lambda backward, cotangent: (_winograd(cotangent, backward), None, None),
-)
+    x = lax.optimization_barrier(_mix(_OUTPUT, [x[:, k] for k in range(6)], 4))
+    return lax.optimization_barrier(_mix(_OUTPUT, list(x), 2)).reshape(count, height, width, -1)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
 from detect_jax.engine import kernels
 from detect_jax.models.stylegan2 import ops
@@ -14,6 +15,8 @@ from detect_jax.models.stylegan2.generator import RESIDUAL_GAIN, Generator
 from detect_jax.models.stylegan2.layers import DEMODULATION_EPSILON
 from detect_jax.models.stylegan2.spec import GeneratorSpec
 from detect_jax.models.weights import weights_of
+
+CONVOLVED = "convolved"  # names the arrays that a gradient keeps; it recomputes the rest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +34,12 @@ class Channels:
 @dataclasses.dataclass(frozen=True)
 class RGB:
     channels: Channels = dataclasses.field(metadata={"static": True})
-    kernel: jax.Array  # [colours, in]
+    kernel: jax.Array  # [in, colours]
     bias: jax.Array
 
     def linear(self, features: jax.Array, styles: jax.Array) -> jax.Array:
-        """[n, h, w, in] to planes [n, colours, h, w]: three colours are too few to vectorise."""
-        kernels = (self.kernel * self.channels.of(styles)[:, None]).astype(features.dtype)
-        return jnp.einsum("nhwi,nci->nchw", features, kernels, preferred_element_type=jnp.float32)
+        kernels = (self.kernel * self.channels.of(styles)[:, :, None]).astype(features.dtype)
+        return jnp.einsum("nhwi,nic->nhwc", features, kernels, preferred_element_type=jnp.float32)
 
 
 @jax.tree_util.register_dataclass
@@ -47,7 +49,7 @@ class Stage:
 
     channels: Channels = dataclasses.field(metadata={"static": True})
     doubles: bool = dataclasses.field(metadata={"static": True})
-    convolve: kernels.Convolution
+    convolve: kernels.Linear
     taps: jax.Array  # [in, 3, 3, out]
     energy: jax.Array  # [in, out]: each input's squared taps
     noise: jax.Array  # [h, w, 1], times its strength
@@ -73,13 +75,13 @@ class StageTrace(NamedTuple):
 
     linear: jax.Array  # [n, h, w, out], demodulated, before noise and bias
     residual: jax.Array | None  # the shortcut that is added to its output
-    rgb: jax.Array | None  # [n, colours, h, w], before the clamp
+    rgb: jax.Array | None  # [n, h, w, colours], before the clamp
 
 
 class Trace(NamedTuple):
     styles: jax.Array
     stages: tuple[StageTrace, ...]
-    image: jax.Array  # [n, colours, h, w]
+    image: jax.Array  # [n, h, w, colours]
 
 
 def build_network(generator: Generator, platform: str) -> Network:
@@ -98,7 +100,7 @@ def build_network(generator: Generator, platform: str) -> Network:
         prefix, doubles = f"blocks.{layer.name}", layer.role == "conv0"
         kernel, rgb, rgb_name = weights[f"{prefix}.kernel"], None, f"{layer.block}.torgb"
         if not doubles and (rgb_kernel := equalised(f"{rgb_name}.kernel")) is not None:
-            rgb = RGB(spans[rgb_name], rgb_kernel.T.copy(), weights[f"blocks.{rgb_name}.bias"])
+            rgb = RGB(spans[rgb_name], rgb_kernel, weights[f"blocks.{rgb_name}.bias"])
         stages.append(
             Stage(
                 channels=spans[layer.name],
@@ -123,8 +125,11 @@ def forward(network: Network, styles: jax.Array, dtype: jnp.dtype) -> Trace:
     traces = []
     for stage in network.stages:
         style = stage.channels.of(styles)
-        linear = stage.convolve((x * style[:, None, None]).astype(dtype))
-        linear = linear * lax.rsqrt(stage.total_energy(style))[:, None, None]
+        convolved = checkpoint_name(
+            stage.convolve((x * style[:, None, None]).astype(dtype)), CONVOLVED
+        )
+        gain = lax.optimization_barrier(lax.rsqrt(stage.total_energy(style)))
+        linear = convolved * gain[:, None, None]
         x = ops.activate(linear + stage.noise + stage.bias, clamp)
         residual = rgb = None
         if shortcut is not None and not stage.doubles:
@@ -133,7 +138,7 @@ def forward(network: Network, styles: jax.Array, dtype: jnp.dtype) -> Trace:
         if stage.shortcut is not None:
             shortcut = x @ stage.shortcut
         if stage.rgb is not None:
-            rgb = stage.rgb.linear(x.astype(dtype), styles) + stage.rgb.bias[:, None, None]
+            rgb = stage.rgb.linear(x.astype(dtype), styles) + stage.rgb.bias
             image = add_to_image(image, ops.clamp(rgb, clamp))
         traces.append(StageTrace(linear, residual, rgb))
     assert image is not None
@@ -141,4 +146,4 @@ def forward(network: Network, styles: jax.Array, dtype: jnp.dtype) -> Trace:
 
 
 def add_to_image(image: jax.Array | None, rgb: jax.Array) -> jax.Array:
-    return rgb if image is None else kernels.upsample(image, axes=(2, 3)) + rgb
+    return rgb if image is None else kernels.upsample(image) + rgb

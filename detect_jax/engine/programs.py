@@ -26,17 +26,21 @@ DEVICE_AXIS = "devices"
 
 
 def _loop(step: Callable[[Any], Any], table: Any, count: jax.Array, results: Any = None) -> Any:
-    """Fills results[i] with step(table[i]) for the first `count` batches."""
+    """Runs `step` on the table's first `count` batches, and lays their results end to end."""
     # Jitting lets the shape query and the loop share one trace.
     step = jax.jit(step)
     if results is None:
-        length = len(jax.tree.leaves(table)[0])
+        batches = len(jax.tree.leaves(table)[0])
         shapes = jax.eval_shape(step, jax.tree.map(lambda column: column[0], table))
-        results = jax.tree.map(lambda s: jnp.zeros((length, *s.shape), s.dtype), shapes)
+        results = jax.tree.map(
+            lambda s: jnp.zeros((batches * len(s), *s.shape[1:]), s.dtype), shapes
+        )
 
     def body(index: jax.Array, results: Any) -> Any:
-        result = step(jax.tree.map(lambda column: column[index], table))
-        return jax.tree.map(lambda all_, one: all_.at[index].set(one), results, result)
+        def place(whole: jax.Array, part: jax.Array) -> jax.Array:
+            return lax.dynamic_update_slice_in_dim(whole, part, index * len(part), axis=0)
+
+        return jax.tree.map(place, results, step(jax.tree.map(lambda column: column[index], table)))
 
     return lax.fori_loop(0, count, body, results)
 
@@ -61,10 +65,8 @@ def _on_each_device(
 @functools.partial(jax.jit, donate_argnames="memory")
 def remember(renderer: Renderer, table: jax.Array, count: jax.Array, memory: Any) -> Any:
     """Styles [batches, batch, channels] to what the renderer keeps of them, in `memory`."""
-    batched = jax.tree.map(lambda x: x.reshape(*table.shape[:2], *x.shape[1:]), memory)
     with jax.default_matmul_precision("highest"):
-        filled = _loop(renderer.remember, table, count, batched)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), filled)
+        return _loop(renderer.remember, table, count, memory)
 
 
 @functools.partial(jax.jit, static_argnames=("precision", "mesh"))

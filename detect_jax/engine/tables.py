@@ -46,7 +46,7 @@ def pipelined(
 
 
 def _collect(table: Table, result: Any) -> tuple[np.ndarray, np.ndarray]:
-    return table.rows[table.real], np.asarray(result)[table.real]
+    return table.rows[table.real], np.asarray(result)[table.real.ravel()]
 
 
 def in_row_order(parts: Iterable[tuple[np.ndarray, np.ndarray]], count: int) -> np.ndarray:

@@ -23,6 +23,11 @@ def weights_of(module: nnx.Module) -> Weights:
     return {_name(path): np.asarray(variable[...]) for path, variable in variables}
 
 
+def shapes_of(build: Callable[[], nnx.Module]) -> dict[str, tuple[int, ...]]:
+    variables = nnx.to_flat_state(nnx.state(nnx.eval_shape(build)))
+    return {_name(path): variable.get_value().shape for path, variable in variables}
+
+
 def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray]) -> Module:
     """Builds a module around `weights`, without the cost of a random initialisation."""
     graph, state = nnx.split(nnx.eval_shape(build))

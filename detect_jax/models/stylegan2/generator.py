@@ -36,10 +36,7 @@ class Generator(nnx.Module):
 
     @property
     def space(self) -> StyleSpace:
-        layers = self.spec.layers
-        return StyleSpace(
-            tuple(each.name for each in layers), tuple(each.inputs for each in layers)
-        )
+        return self.spec.space
 
     @property
     def z_dim(self) -> int:

@@ -4,6 +4,7 @@ import dataclasses
 from typing import NamedTuple
 
 from detect_jax.errors import require_choice
+from detect_jax.models.stylegan2.space import StyleSpace
 
 
 class LayerSpec(NamedTuple):
@@ -47,6 +48,11 @@ class GeneratorSpec:
     @property
     def image_shape(self) -> tuple[int, int, int]:
         return (*self.layers[-1].shape, self.image_channels)
+
+    @property
+    def space(self) -> StyleSpace:
+        layers = self.layers
+        return StyleSpace(tuple(x.name for x in layers), tuple(x.inputs for x in layers))
 
     @property
     def layers(self) -> tuple[LayerSpec, ...]:

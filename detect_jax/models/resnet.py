@@ -1,0 +1,77 @@
+"""ResNet (He et al., 2016) for inference and fine-tuning, with frozen batch statistics."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from detect_jax.models.layers import ConvNorm
+
+RESNET_DEPTHS = {
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 6, 3),
+    101: (3, 4, 23, 3),
+    152: (3, 8, 36, 3),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ResNetSpec:
+    """The field names are stored in checkpoints: add to them, never rename them."""
+
+    depths: tuple[int, ...] = RESNET_DEPTHS[50]
+    bottleneck: bool = True
+    outputs: int = 1000
+    width: int = 64
+    image_channels: int = 3
+
+
+class Block(nnx.Module):
+    def __init__(
+        self, inputs: int, width: int, stride: int, bottleneck: bool, rngs: nnx.Rngs
+    ) -> None:
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            shapes = [(inputs, width, 1, 1), (width, width, 3, stride), (width, self.outputs, 1, 1)]
+        else:
+            shapes = [(inputs, width, 3, stride), (width, width, 3, 1)]
+        self.convs = nnx.List([ConvNorm(*shape, rngs=rngs) for shape in shapes])
+        self.projects = stride > 1 or inputs != self.outputs
+        if self.projects:
+            self.shortcut = ConvNorm(inputs, self.outputs, 1, stride, rngs=rngs)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = x
+        for index, conv in enumerate(self.convs):
+            y = conv(jax.nn.relu(y) if index else y)
+        return jax.nn.relu(y + (self.shortcut(x) if self.projects else x))
+
+
+class ResNet(nnx.Module):
+    def __init__(self, spec: ResNetSpec, rngs: nnx.Rngs) -> None:
+        self.spec = spec
+        self.stem = ConvNorm(spec.image_channels, spec.width, 7, 2, rngs=rngs)
+        stages, inputs = [], spec.width
+        for level, depth in enumerate(spec.depths):
+            blocks = []
+            for index in range(depth):
+                stride = 2 if level and not index else 1
+                blocks.append(Block(inputs, spec.width << level, stride, spec.bottleneck, rngs))
+                inputs = blocks[-1].outputs
+            stages.append(nnx.List(blocks))
+        self.stages = nnx.List(stages)
+        self.head = nnx.Linear(inputs, spec.outputs, rngs=rngs)
+
+    def features(self, images: jax.Array) -> jax.Array:
+        """Normalised images [n, h, w, c] to the head's input [n, features]."""
+        x = jax.nn.relu(self.stem(images))
+        x = nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        for stage in self.stages:
+            for block in stage:
+                x = block(x)
+        return jnp.mean(x, axis=(1, 2))
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.head(self.features(images))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
@@ -16,7 +17,7 @@ from detect_jax.models.weights import with_weights
 class Engine:
     def __init__(self, workload: Workload, precision: str, **options: Any) -> None:
         generator = with_weights(
-            lambda: dj.Generator(workload.generator, nnx.Rngs(0)), workload.generator_weights()
+            lambda: dj.Generator(workload.generator, jnp.zeros), workload.generator_weights()
         )
         model = with_weights(lambda: ResNet(workload.model, nnx.Rngs(0)), workload.model_weights())
         self.system = dj.load_system(model, size=MODEL_SIZE, mean=MEAN, std=STD)

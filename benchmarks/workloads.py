@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
@@ -38,7 +39,7 @@ class Workload:
         return ResNetSpec(outputs=40) if self.resolution > 32 else ResNetSpec((1, 1), True, 40, 4)
 
     def generator_weights(self) -> Weights:
-        weights = random_weights(lambda: Generator(self.generator, nnx.Rngs(0)))
+        weights = random_weights(lambda: Generator(self.generator, jnp.zeros))
         for name, value in weights.items():
             # Scaled so that images are neither flat nor clipped.
             if name.endswith(("torgb.kernel", ".bias", "noise_strength")):

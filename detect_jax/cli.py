@@ -15,8 +15,6 @@ from detect_jax.engine import hosts
 from detect_jax.errors import InputError, first_line, suggestion
 from detect_jax.experiments import overrides, registry
 from detect_jax.files import existing_path
-from detect_jax.report.terminal import closing_lines
-from detect_jax.store import RunStore
 
 DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
 _USAGE = "usage: detect-jax [--config=FILE] [--workdir=DIR] [--config.KEY=VALUE ...]"
@@ -61,7 +59,7 @@ def _launch(arguments: Sequence[str]) -> int:
     with jax.profiler.trace(options.profile) if options.profile else contextlib.nullcontext():
         registry.run(config, options.workdir)
     if hosts.is_leader():
-        print(*closing_lines(RunStore(options.workdir)), sep="\n")
+        print(*registry.closing_lines(config.experiment, options.workdir), sep="\n")
     return DONE
 
 
@@ -69,7 +67,7 @@ def _flags() -> flags.FlagValues:
     options = flags.FlagValues()
     names = ", ".join(registry.EXPERIMENTS)
     described = f"A config file, or the name of a built-in one: {names}."
-    flags.DEFINE_string("config", "detect", described, options)
+    flags.DEFINE_string("config", "demo", described, options)
     flags.DEFINE_string("workdir", "out", "Where results go. A stopped run resumes there.", options)
     flags.DEFINE_string("profile", None, "A folder for a JAX profiler trace of the run.", options)
     flags.DEFINE_bool(

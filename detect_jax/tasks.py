@@ -135,7 +135,7 @@ class Binary(Task):
         return (values[:, 0] > 0).astype(float)
 
     def describe(self, prediction: float) -> str:
-        if len(self.class_names) == 2 and not self.targets:
+        if len(self.class_names) == 2 and not self.targets:  # one logit between two classes
             return self.class_names[int(prediction)]
         if name := self._name(self.targets[0] if self.targets else 0, ""):
             return name if prediction else f"not {name}"
@@ -280,8 +280,8 @@ def make_task(
 ) -> Task:
     """A task from a config's `task` section."""
     require_choice("task.kind", kind, ("binary", "multiclass", "detection", "regression"))
-    names = tuple(map(str, _listed(class_names)))
-    targets = tuple(_class_index(each, names) for each in _listed(target))
+    names = tuple(map(str, listed(class_names)))
+    targets = tuple(_class_index(each, names) for each in listed(target))
     if kind in ("binary", "regression") and len(targets) > 1:
         raise InputError(f"task.target is {target!r}, but a {kind} task watches one output.")
     if kind == "detection":
@@ -297,7 +297,8 @@ def make_task(
     return (Binary if kind == "binary" else Multiclass)(targets, class_names=names)
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
+    """A setting that may be absent, one item, several, or text with commas."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [] if value is None else list(value) if np.iterable(value) else [value]

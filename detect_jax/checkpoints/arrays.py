@@ -30,7 +30,9 @@ def as_array(value: Any) -> np.ndarray:
         _, shape, dtype, fortran, data = value.state
         return _numbers(data, dtype).reshape(shape, order="F" if fortran else "C")
     if is_record(value, "numeric._frombuffer"):
-        data, dtype, shape, order = value.args[:4]
+        data, dtype, shape, order, *axes = value.args
+        if order == "K":  # contiguous once its axes are permuted
+            return _numbers(data, dtype).reshape(shape).transpose(axes[0])
         return _numbers(data, dtype).reshape(shape, order=order)
     if is_record(value, "multiarray.scalar"):
         return _numbers(value.args[1], value.args[0]).reshape(())

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 
 from detect_jax.checkpoints import containers, native, nvidia_pytorch, nvidia_tensorflow, rosinality
 from detect_jax.checkpoints.renaming import Converted
@@ -37,7 +37,7 @@ def load_generator(path: PathLike) -> Generator:
         if path.is_dir():
             weights, description = native.load(path, "generator")
             spec = native.spec_from_json(GeneratorSpec, description["spec"])
-            return with_weights(lambda: Generator(spec, nnx.Rngs(0)), weights)
+            return with_weights(lambda: Generator(spec, jnp.zeros), weights)
         found = _first(containers.read_container(path), (f.read_generator for f in _FORMATS))
         if found is None:
             raise InputError(
@@ -62,7 +62,7 @@ def load_discriminator(path: PathLike) -> Discriminator | None:
                 return None
             weights, description = native.load(beside, "discriminator")
             spec = native.spec_from_json(DiscriminatorSpec, description["spec"])
-            return with_weights(lambda: Discriminator(spec, nnx.Rngs(0)), weights)
+            return with_weights(lambda: Discriminator(spec, jnp.zeros), weights)
         found = _first(containers.read_container(path), (f.read_discriminator for f in _FORMATS))
         return None if found is None else _build_discriminator(found)
 
@@ -119,7 +119,7 @@ def _build_generator(found: Converted, path: Path) -> Generator:
     if "mapping.w_mean" not in weights:
         weights["mapping.w_mean"] = np.zeros(spec.w_dim)
         made_up["mean"] = f"no mean latent, so it is estimated from {_MEAN_SAMPLES:,} samples"
-    generator = with_weights(lambda: Generator(spec, nnx.Rngs(0)), weights)
+    generator = with_weights(lambda: Generator(spec, jnp.zeros), weights)
     if "mean" in made_up:
         z = random.standard_normal((_MEAN_SAMPLES, spec.z_dim)).astype(np.float32)
         labels = np.arange(len(z)) % spec.classes if spec.classes else None
@@ -150,4 +150,4 @@ def _build_discriminator(found: Converted) -> Discriminator:
         final_shape=(4, len(weights["hidden.kernel"]) // (4 * width)),
         **found.options,
     )
-    return with_weights(lambda: Discriminator(spec, nnx.Rngs(0)), weights)
+    return with_weights(lambda: Discriminator(spec, jnp.zeros), weights)

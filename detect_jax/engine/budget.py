@@ -42,7 +42,7 @@ def choose_sizes(
     model = _activation_bytes(system, spec.image_shape)
     per_seed = sum(features) * (2 if spec.architecture == "resnet" else 1)
     largest = max(features + model)
-    per_edit = 5 * largest
+    per_edit = 4 * largest
     per_gradient = 3 * per_seed + 4 * largest + sum(model) // 2
     useful = _USEFUL_FEATURE_BYTES.get(platform, _USEFUL_FEATURE_BYTES_ELSEWHERE) / largest
     working = budget * 2 / 3

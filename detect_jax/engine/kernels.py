@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import einops
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +33,8 @@ _OUTPUT = np.array(
 )
 # The low-pass filter's weights on five neighbours, for an even and an odd output pixel.
 _PHASES = 2 * np.array([[*ops.TAPS, 0], [0, *ops.TAPS]], np.float32)
+# [output parity, input offset, kernel tap]: the same filter, applied to a kernel.
+_FOLD = np.pad(_PHASES, ((0, 0), (1, 1)))[:, 2 * np.arange(3)[:, None] - np.arange(3) + 2]
 
 
 @jax.tree_util.register_dataclass
@@ -63,12 +66,15 @@ _with_transpose.defvjp(
 
 def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: str) -> Linear:
     """The convolution for a [3, 3, in, out] kernel whose output has this height and width."""
+    parities = (slice(0, 3, 2), slice(1, 2))
+    pieces = [[kernel[row, column].copy() for column in parities] for row in parities]
     if platform != "cpu":
-        return Linear(Partial(_transposed if doubles else _direct, kernel))
+        if not doubles:
+            return Linear(Partial(_direct, kernel))
+        folded = np.einsum("ayk,bxl,klio->yxiabo", _FOLD, _FOLD, kernel, optimize=True)
+        return Linear(Partial(_by_precision, pieces, folded.reshape(*kernel.shape[:3], -1)))
     mirrored = kernel[::-1, ::-1].swapaxes(2, 3).copy()
     if doubles:
-        parities = (slice(0, 3, 2), slice(1, 2))
-        pieces = [[kernel[row, column].copy() for column in parities] for row in parities]
         return Linear(Partial(_phased, pieces), Partial(_strided, mirrored))
     if kernel.shape[2] >= 256 and shape[0] >= 16 and shape[1] % 4 == 0:
         both_axes = np.kron(_KERNEL, _KERNEL).astype(np.float32).reshape(36, 3, 3)
@@ -120,8 +126,15 @@ def _direct(kernel: jax.Array, x: jax.Array) -> jax.Array:
     return ops.convolve(x, kernel)
 
 
-def _transposed(kernel: jax.Array, x: jax.Array) -> jax.Array:
-    return ops.convolve_up(x, kernel)
+def _by_precision(pieces: Any, folded: jax.Array, x: jax.Array) -> jax.Array:
+    """`ops.convolve_up` for accelerators.
+
+    In 16 bits multiplications are nearly free and memory is not, so the filter is folded into
+    one plain convolution with four times the outputs.
+    """
+    if x.dtype == jnp.float32:
+        return _phased(pieces, x)
+    return einops.rearrange(ops.convolve(x, folded), "n h w (a b o) -> n (h a) (w b) o", a=2, b=2)
 
 
 def _strided(mirrored: jax.Array, x: jax.Array) -> jax.Array:

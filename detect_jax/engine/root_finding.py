@@ -69,6 +69,8 @@ def hill_climb(
     for _ in range(rounds):
         rows = np.arange(count)
         for direction in (-1, 1):
+            if not len(rows):
+                break
             x = np.maximum(found.x[rows] + direction * steps[rows], 0)
             value = functions(rows, x)
             found.queries[rows] += 1

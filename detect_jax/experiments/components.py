@@ -11,6 +11,8 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.checkpoints.stylegan2 import load_generator
+from detect_jax.data.dataset import Dataset
+from detect_jax.data.sources import open_dataset
 from detect_jax.engine.precision import PRECISIONS
 from detect_jax.errors import InputError, require_choice
 from detect_jax.judges.base import Judge
@@ -18,7 +20,7 @@ from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.models.stylegan2.generator import Generator
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System
-from detect_jax.tasks import RETURNS, Task
+from detect_jax.tasks import RETURNS, Task, listed
 
 _MODEL_OPTIONS = {
     **dict.fromkeys(("size", "mean", "std"), object),
@@ -69,6 +71,16 @@ def engine_section() -> dict[str, Any]:
     }
 
 
+def data_section() -> dict[str, Any]:
+    paths = {name: placeholder(str) for name in ("path", "labels")}
+    return {
+        **paths,
+        "columns": placeholder(object),
+        "classes": placeholder(object),
+        "split": "train",
+    }
+
+
 def hosts_section() -> dict[str, Any]:
     return {"coordinator": placeholder(str), "count": placeholder(int), "index": placeholder(int)}
 
@@ -76,6 +88,13 @@ def hosts_section() -> dict[str, Any]:
 def require_set(config: ConfigDict, key: str, example: str) -> None:
     if config[key] is None or (isinstance(config[key], str) and not config[key]):
         raise InputError(f"config.{key} is not set; add --config.{key}={example}.")
+
+
+def dataset_from(config: ConfigDict) -> Dataset:
+    require_set(config, "data.path", "images/")
+    data = config.data
+    columns, classes = ([str(name) for name in listed(data[key])] for key in ("columns", "classes"))
+    return open_dataset(data.path, data.labels, columns, classes, data.split)
 
 
 def generator_from(section: ConfigDict) -> Generator:

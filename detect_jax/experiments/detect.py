@@ -20,10 +20,11 @@ from detect_jax.experiments import components
 from detect_jax.experiments.manifest import begin_run
 from detect_jax.models.stylegan2.generator import to_unit_range
 from detect_jax.models.weights import fingerprint, weights_of
+from detect_jax.report import terminal
 from detect_jax.report.page import write_report
 from detect_jax.store import RunStore
 from detect_jax.systems.system import System, system_fingerprint, with_readout
-from detect_jax.tasks import Task, make_task
+from detect_jax.tasks import make_task
 
 _SAMPLES = 16  # the same seeds in every run, so that a model is always read the same way
 # These settings leave stored shards valid. Weights are compared by hash, not by path.
@@ -68,13 +69,20 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     return store.read_json("summary.json")
 
 
+def closing_lines(store: RunStore) -> list[str]:
+    return terminal.closing_lines(store)
+
+
 def _load(config: ConfigDict, store: RunStore) -> tuple[Context, dict[str, Any]]:
-    """The run's parts, and what identifies them. Settings are checked before weights load."""
-    settings, task, judge_task = _checked_settings(config)
-    generator = components.generator_from(config.generator)
-    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+    """The run's parts, and what identifies them. What needs no weights is checked first."""
+    settings = _checked_settings(config)
     system = components.system_from(config.system)
     settings = _with_screening_for(system, settings)
+    if config.task.class_names is None and system.class_names:
+        config.task.class_names = system.class_names
+    task = make_task(**config.task)
+    generator = components.generator_from(config.generator)
+    source = SeedSource(generator, config.generator.truncation, config.generator.label)
 
     shape, samples = generator.spec.image_shape, _samples(source)
     task = components.fitted_task(task, system, config.system, samples)
@@ -83,7 +91,9 @@ def _load(config: ConfigDict, store: RunStore) -> tuple[Context, dict[str, Any]]
         "system": system_fingerprint(system, shape),
     }
     judge = None
-    if judge_task is not None:
+    if components.judge_kind(config.judge) != "none":
+        own_target = {} if config.judge.target is None else {"target": config.judge.target}
+        judge_task = make_task(**{**config.task, **own_target})
         judge, judge_system = components.judge_from(config.judge, judge_task, samples)
         hashes["judge"] = system_fingerprint(judge_system, shape)
     engine = {key: config.engine[key] for key in ("fast", "batch_size", "memory_gb")}
@@ -102,7 +112,7 @@ def _load(config: ConfigDict, store: RunStore) -> tuple[Context, dict[str, Any]]
     return Context(source, prober, task, judge, settings, store), identity
 
 
-def _checked_settings(config: ConfigDict) -> tuple[method.Settings, Task, Task | None]:
+def _checked_settings(config: ConfigDict) -> method.Settings:
     components.require_set(config, "generator.path", "G.pkl")
     components.require_set(config, "system.model", "model.onnx")
     require_positive("seeds", config.seeds)
@@ -110,14 +120,13 @@ def _checked_settings(config: ConfigDict) -> tuple[method.Settings, Task, Task |
     require_positive("generator.truncation", config.generator.truncation, or_zero=True)
     if config.first_seed + config.seeds > 2**32:
         raise InputError(f"Seeds end at {2**32 - 1}; lower first_seed.")
-    task, judge_task = make_task(**config.task), None
-    if components.judge_kind(config.judge) != "none":
+    make_task(**{**config.task, "target": None})  # a target's name may come with the weights
+    judged = components.judge_kind(config.judge) != "none"
+    if judged:
         components.require_set(config, "judge.model", "judge.onnx")
         require_positive("judge.threshold", config.judge.threshold)
-        own_target = {} if config.judge.target is None else {"target": config.judge.target}
-        judge_task = make_task(**{**config.task, **own_target})
-    automatic = "misclassification" if judge_task is None else "both"
-    settings = method.Settings(
+    automatic = "both" if judged else "misclassification"
+    return method.Settings(
         method.Screening(**config.screening),
         method.Confidence(**config.confidence),
         method.Boundary(**config.boundary),
@@ -126,7 +135,6 @@ def _checked_settings(config: ConfigDict) -> tuple[method.Settings, Task, Task |
         min_votes=config.min_votes,
         precision=components.checked_precision(config.engine.precision),
     )
-    return settings, task, judge_task
 
 
 def _with_screening_for(system: System, settings: method.Settings) -> method.Settings:

@@ -33,7 +33,8 @@ def assign(config: ConfigDict, key: str, value: Any) -> None:
         if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
             raise InputError(f"config.{key} is {value!r}; give {_WANTED[kind]}.")
         value = kind(value)
-    section[name] = value
+    with section.ignore_type():  # checked above, or by what reads it
+        section[name] = value
 
 
 def assign_text(config: ConfigDict, key: str, text: str) -> None:

@@ -15,8 +15,8 @@ from detect_jax.experiments import overrides
 from detect_jax.files import PathLike
 from detect_jax.store import RunStore
 
-# Each is a module here with `defaults()` and `run(config, store)`.
-EXPERIMENTS = ("detect",)
+# Each is a module here with `defaults()`, `run(config, store)` and `closing_lines(store)`.
+EXPERIMENTS = ("demo", "detect", "train_generator", "train_classifier")
 
 
 def default_config(experiment: str = "detect") -> ConfigDict:
@@ -49,6 +49,11 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
     enable_compilation_cache()
     with store.locked() if hosts.is_leader() else contextlib.nullcontext():
         return _module(config.experiment).run(config, store)
+
+
+def closing_lines(experiment: str, workdir: PathLike) -> list[str]:
+    """What the command line prints when a run ends."""
+    return _module(experiment).closing_lines(RunStore(workdir))
 
 
 def _module(experiment: str) -> ModuleType:

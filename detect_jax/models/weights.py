@@ -11,7 +11,14 @@ from flax import nnx
 from detect_jax.errors import InputError
 
 Weights = dict[str, np.ndarray]
+Sampler = Callable[[tuple[int, ...]], jax.Array]  # a shape to initial weights
 Module = TypeVar("Module", bound=nnx.Module)
+
+
+def normal_sampler(seed: int) -> Sampler:
+    """Draws on the host: `jax.random` would compile a program for every shape."""
+    random = np.random.default_rng(seed)
+    return lambda shape: jax.device_put(random.standard_normal(shape, np.float32))
 
 
 def _name(path: tuple[Any, ...]) -> str:

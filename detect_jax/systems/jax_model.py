@@ -8,23 +8,19 @@ import numpy as np
 from flax import nnx
 from jax.tree_util import Partial
 
-from detect_jax.models.convnet import ConvNet
 from detect_jax.models.weights import fingerprint
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.system import DevicePart, System
 
 
 def jax_system(model: Callable[..., Any], **options: Any) -> System:
-    preprocess = Preprocess()
-    if isinstance(model, ConvNet):
-        preprocess = Preprocess(model.spec.image_channels, (model.spec.size, model.spec.size))
     if isinstance(model, nnx.Module):
         module = nnx.clone(model)
         module.eval()  # dropout and batch statistics would make a probe depend on its batch
         model = Partial(_call_module, *nnx.split(module))
     elif not isinstance(model, Partial):
         model = Partial(model)
-    part = DevicePart(model, preprocess.updated(**options))
+    part = DevicePart(model, Preprocess().updated(**options))
     return System(part, None, lambda image_shape: _fingerprint(part, image_shape))
 
 

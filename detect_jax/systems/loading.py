@@ -1,5 +1,6 @@
 """Finds the right adapter for whatever the user calls a model."""
 
+import dataclasses
 import importlib
 import os
 import re
@@ -41,7 +42,11 @@ def load_system(model: Any, **options: Any) -> System:
     path = existing_path(model, "model")
     with containers.reading(path, "model"):
         is_onnx = path.is_file() and containers.container_of(path) == "onnx"
-    return onnx_system(path, **options) if is_onnx else jax_system(load_classifier(path), **options)
+    if is_onnx:
+        return onnx_system(path, **options)
+    stored = load_classifier(path)
+    system = jax_system(stored.model, **stored.preprocess | options)
+    return dataclasses.replace(system, class_names=stored.class_names)
 
 
 def _call_factory(module: str, function: str) -> Any:

@@ -44,11 +44,16 @@ class DevicePart:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class System:
-    """A model with its preprocessing. Make one with `load_system`."""
+    """A model with its preprocessing. Make one with `load_system`.
+
+    Attributes:
+        class_names: Those that were stored with the weights, if any.
+    """
 
     _device: DevicePart
     _host: HostModel | None
     _fingerprint: Callable[[tuple[int, ...]], str]
+    class_names: tuple[str, ...] = ()
 
     @property
     def has_gradients(self) -> bool:

@@ -10,7 +10,8 @@ from flax import nnx
 
 from detect_jax.models.stylegan2 import ops
 from detect_jax.models.stylegan2.generator import RESIDUAL_GAIN
-from detect_jax.models.stylegan2.layers import Dense, equalised, unit_kernel
+from detect_jax.models.stylegan2.layers import Dense, equalised
+from detect_jax.models.weights import Sampler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,25 +32,22 @@ class DiscriminatorSpec:
 
 
 class Conv(nnx.Module):
-    def __init__(self, size: int, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
-        self.kernel = unit_kernel(rngs, size, size, inputs, outputs)
+    def __init__(self, size: int, inputs: int, outputs: int, normal: Sampler) -> None:
+        self.kernel = nnx.Param(normal((size, size, inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, x: jax.Array, limit: float | None, *, halve: bool = False) -> jax.Array:
-        if halve:
-            x = ops.convolve(ops.blur(x, 2, 2), equalised(self.kernel), stride=2, padding=0)
-        else:
-            x = ops.convolve(x, equalised(self.kernel))
+        x = (ops.convolve_down if halve else ops.convolve)(x, equalised(self.kernel))
         return ops.activate(x + self.bias[...], limit)
 
 
 class Block(nnx.Module):
-    def __init__(self, inputs: int, outputs: int, spec: DiscriminatorSpec, rngs: nnx.Rngs) -> None:
+    def __init__(self, inputs: int, outputs: int, spec: DiscriminatorSpec, normal: Sampler) -> None:
         self.spec = spec
-        self.conv0 = Conv(3, inputs, inputs, rngs)
-        self.conv1 = Conv(3, inputs, outputs, rngs)
+        self.conv0 = Conv(3, inputs, inputs, normal)
+        self.conv1 = Conv(3, inputs, outputs, normal)
         if spec.residual:
-            self.shortcut = unit_kernel(rngs, inputs, outputs)
+            self.shortcut = nnx.Param(normal((inputs, outputs)))
 
     def __call__(self, x: jax.Array) -> jax.Array:
         y = self.conv1(self.conv0(x, self.spec.clamp), self.spec.clamp, halve=True)
@@ -59,23 +57,23 @@ class Block(nnx.Module):
 
 
 class Discriminator(nnx.Module):
-    def __init__(self, spec: DiscriminatorSpec, rngs: nnx.Rngs) -> None:
+    def __init__(self, spec: DiscriminatorSpec, normal: Sampler) -> None:
         self.spec = spec
         widths, dim = spec.widths, spec.projection_dim
-        self.from_rgb = Conv(1, spec.image_channels, widths[-1], rngs)
+        self.from_rgb = Conv(1, spec.image_channels, widths[-1], normal)
         self.blocks = nnx.Dict(
             {
-                f"b{4 << level}": Block(widths[level], widths[level - 1], spec, rngs)
+                f"b{4 << level}": Block(widths[level], widths[level - 1], spec, normal)
                 for level in range(1, len(widths))
             }
         )
-        self.conv = Conv(3, widths[0] + spec.deviation_channels, widths[0], rngs)
-        self.hidden = Dense(widths[0] * math.prod(spec.final_shape), widths[0], rngs)
-        self.out = Dense(widths[0], dim, rngs)
+        self.conv = Conv(3, widths[0] + spec.deviation_channels, widths[0], normal)
+        self.hidden = Dense(widths[0] * math.prod(spec.final_shape), widths[0], normal)
+        self.out = Dense(widths[0], dim, normal)
         if spec.classes:
-            self.embed = Dense(spec.classes, dim, rngs)
+            self.embed = Dense(spec.classes, dim, normal)
             self.mapping = nnx.List(
-                [Dense(dim, dim, rngs, lr=spec.mapping_lr) for _ in range(spec.mapping_depth)]
+                [Dense(dim, dim, normal, lr=spec.mapping_lr) for _ in range(spec.mapping_depth)]
             )
 
     def __call__(self, images: jax.Array, labels: jax.Array | None = None) -> jax.Array:

@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 
 from detect_jax.errors import InputError
 from detect_jax.models.stylegan2 import ops
-from detect_jax.models.stylegan2.layers import StyledConv, ToRGB, equalised, unit_kernel
+from detect_jax.models.stylegan2.layers import StyledConv, ToRGB, equalised
 from detect_jax.models.stylegan2.mapping import Mapping
 from detect_jax.models.stylegan2.space import StyleSpace
 from detect_jax.models.stylegan2.spec import GeneratorSpec, LayerSpec
+from detect_jax.models.weights import Sampler
 
 RESIDUAL_GAIN = math.sqrt(0.5)
 
@@ -21,17 +22,17 @@ RESIDUAL_GAIN = math.sqrt(0.5)
 class Generator(nnx.Module):
     """A StyleGAN2 generator with fixed noise. `styles` and `synthesize` work in full float32."""
 
-    def __init__(self, spec: GeneratorSpec, rngs: nnx.Rngs) -> None:
+    def __init__(self, spec: GeneratorSpec, normal: Sampler) -> None:
         self.spec = spec
-        self.mapping = Mapping(spec, rngs)
-        self.constant = unit_kernel(rngs, *spec.constant_shape, spec.widths[0])
+        self.mapping = Mapping(spec, normal)
+        self.constant = nnx.Param(normal((*spec.constant_shape, spec.widths[0])))
         blocks: dict[str, dict[str, nnx.Module | nnx.Param]] = {}
         for layer in spec.layers:
             block = blocks.setdefault(layer.block, {})
             build = ToRGB if layer.role == "torgb" else StyledConv
-            block[layer.role] = build(layer, spec.w_dim, rngs)
+            block[layer.role] = build(layer, spec.w_dim, normal)
             if layer.role == "conv0" and spec.architecture == "resnet":
-                block["shortcut"] = unit_kernel(rngs, layer.inputs, layer.outputs)
+                block["shortcut"] = nnx.Param(normal((layer.inputs, layer.outputs)))
         self.blocks = nnx.Dict({name: nnx.Dict(block) for name, block in blocks.items()})
 
     @property

@@ -9,16 +9,13 @@ from jax import lax
 
 from detect_jax.models.stylegan2 import ops
 from detect_jax.models.stylegan2.spec import LayerSpec
+from detect_jax.models.weights import Sampler
 
 DEMODULATION_EPSILON = 1e-8
 
 
 class Buffer(nnx.Variable):
     """State that is stored but not trained."""
-
-
-def unit_kernel(rngs: nnx.Rngs, *shape: int) -> nnx.Param:
-    return nnx.Param(jax.random.normal(rngs.params(), shape))
 
 
 def equalised(kernel: nnx.Param) -> jax.Array:
@@ -29,9 +26,9 @@ def equalised(kernel: nnx.Param) -> jax.Array:
 
 class Dense(nnx.Module):
     def __init__(
-        self, inputs: int, outputs: int, rngs: nnx.Rngs, *, lr: float = 1.0, bias: float = 0.0
+        self, inputs: int, outputs: int, normal: Sampler, *, lr: float = 1.0, bias: float = 0.0
     ) -> None:
-        self.kernel = nnx.Param(jax.random.normal(rngs.params(), (inputs, outputs)) / lr)
+        self.kernel = nnx.Param(normal((inputs, outputs)) / lr)
         self.bias = nnx.Param(jnp.full((outputs,), bias / lr, jnp.float32))
         self.lr = lr
 
@@ -42,12 +39,12 @@ class Dense(nnx.Module):
 class StyledConv(nnx.Module):
     """A modulated, demodulated 3x3 convolution with noise."""
 
-    def __init__(self, spec: LayerSpec, w_dim: int, rngs: nnx.Rngs) -> None:
-        self.affine = Dense(w_dim, spec.inputs, rngs, bias=1.0)
-        self.kernel = unit_kernel(rngs, 3, 3, spec.inputs, spec.outputs)
+    def __init__(self, spec: LayerSpec, w_dim: int, normal: Sampler) -> None:
+        self.affine = Dense(w_dim, spec.inputs, normal, bias=1.0)
+        self.kernel = nnx.Param(normal((3, 3, spec.inputs, spec.outputs)))
         self.bias = nnx.Param(jnp.zeros(spec.outputs))
         self.noise_strength = nnx.Param(jnp.zeros(()))
-        self.noise = Buffer(jax.random.normal(rngs.params(), spec.shape))
+        self.noise = Buffer(normal(spec.shape))
         self.doubles = spec.role == "conv0"
 
     def __call__(self, x: jax.Array, style: jax.Array, key: jax.Array | None) -> jax.Array:
@@ -64,9 +61,9 @@ class StyledConv(nnx.Module):
 class ToRGB(nnx.Module):
     """A modulated 1x1 convolution to image channels, without demodulation."""
 
-    def __init__(self, spec: LayerSpec, w_dim: int, rngs: nnx.Rngs) -> None:
-        self.affine = Dense(w_dim, spec.inputs, rngs, bias=1.0)
-        self.kernel = unit_kernel(rngs, spec.inputs, spec.outputs)
+    def __init__(self, spec: LayerSpec, w_dim: int, normal: Sampler) -> None:
+        self.affine = Dense(w_dim, spec.inputs, normal, bias=1.0)
+        self.kernel = nnx.Param(normal((spec.inputs, spec.outputs)))
         self.bias = nnx.Param(jnp.zeros(spec.outputs))
 
     def __call__(self, x: jax.Array, style: jax.Array) -> jax.Array:

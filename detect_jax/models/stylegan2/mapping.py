@@ -9,15 +9,16 @@ from flax import nnx
 from detect_jax.models.stylegan2 import ops
 from detect_jax.models.stylegan2.layers import Buffer, Dense
 from detect_jax.models.stylegan2.spec import GeneratorSpec
+from detect_jax.models.weights import Sampler
 
 
 class Mapping(nnx.Module):
-    def __init__(self, spec: GeneratorSpec, rngs: nnx.Rngs) -> None:
+    def __init__(self, spec: GeneratorSpec, normal: Sampler) -> None:
         self.spec = spec
         if spec.classes:
-            self.embed = Dense(spec.classes, spec.embedding_dim, rngs)
+            self.embed = Dense(spec.classes, spec.embedding_dim, normal)
         sizes = itertools.pairwise((spec.z_dim + spec.embedding_dim, *spec.mapping_widths))
-        self.layers = nnx.List([Dense(a, b, rngs, lr=spec.mapping_lr) for a, b in sizes])
+        self.layers = nnx.List([Dense(a, b, normal, lr=spec.mapping_lr) for a, b in sizes])
         self.w_mean = Buffer(jnp.zeros(spec.w_dim))
 
     def __call__(self, z: jax.Array, labels: jax.Array | None) -> jax.Array:

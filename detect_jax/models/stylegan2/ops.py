@@ -2,6 +2,7 @@
 
 import math
 
+import einops
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -53,7 +54,25 @@ def downsample(x: jax.Array) -> jax.Array:
 
 def convolve_up(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """A 3x3 convolution that doubles the resolution: transposed, then low-passed."""
-    return 4 * blur(convolve(x, kernel, padding=2, spread=2), 1, 1)
+    if jax.default_backend() != "cpu":
+        return 4 * blur(convolve(x, kernel, padding=2, spread=2), 1, 1)
+    # XLA's CPU backend runs spread convolutions, and the gradients of strided ones, as naive
+    # loops. Moving each 2x2 cell of pixels into the channels makes both plain convolutions.
+    cells = jnp.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
+    cells = einops.rearrange(cells, "(y a) (x b) i o -> y x i a b o", a=2, b=2)[:, :, :, ::-1, ::-1]
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    x = convolve(x, cells.reshape(*cells.shape[:3], -1), padding=0)
+    return 4 * blur(einops.rearrange(x, "n h w (a b o) -> n (h a) (w b) o", a=2, b=2), 1, 0)
+
+
+def convolve_down(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A 3x3 convolution that halves the resolution: low-passed, then strided."""
+    if jax.default_backend() != "cpu":
+        return convolve(blur(x, 2, 2), kernel, stride=2, padding=0)
+    cells = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0)))
+    cells = einops.rearrange(cells, "(y a) (x b) i o -> y x (a b i) o", a=2, b=2)
+    x = einops.rearrange(blur(x, 2, 3), "n (h a) (w b) i -> n h w (a b i)", a=2, b=2)
+    return convolve(x, cells, padding=0)
 
 
 def clamp(x: jax.Array, limit: float | None) -> jax.Array:

@@ -1,0 +1,131 @@
+"""Images stored as one array: IDX (as MNIST is) and npz. Both are read from disk by row."""
+
+import gzip
+import math
+import re
+import shutil
+import struct
+import tempfile
+import threading
+import zipfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from detect_jax.data import pictures
+from detect_jax.data.dataset import Dataset, Labels, class_labels
+from detect_jax.errors import InputError
+
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+class _Rows:
+    """The rest of a stream as an array on disk, where a compressed one can be read anywhere."""
+
+    def __init__(self, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:
+        if dtype.hasobject:
+            raise InputError("it holds pickled objects, which are never loaded; store numbers")
+        self.shape, self._dtype, self._lock = shape, dtype, threading.Lock()
+        self._row_bytes = math.prod(shape[1:]) * dtype.itemsize
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the data set
+        shutil.copyfileobj(stream, self._file)
+        if self._file.tell() < shape[0] * self._row_bytes:
+            raise EOFError("the array ends early")
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        with self._lock:
+            self._file.seek(start * self._row_bytes)
+            content = self._file.read(count * self._row_bytes)
+        return np.frombuffer(content, self._dtype).reshape(count, *self.shape[1:])
+
+    def whole(self) -> np.ndarray:
+        return self.read(0, self.shape[0])
+
+
+def is_idx(path: Path) -> bool:
+    with _open_maybe_gzipped(path) as stream:
+        head = stream.read(4)
+    return len(head) == 4 and head[:2] == bytes(2) and head[2] in _IDX_TYPES
+
+
+def open_idx(path: Path, labels: Path | None) -> Dataset:
+    """Without `labels`, those beside the images are used, by MNIST's naming."""
+    beside = path.with_name(re.sub(r"images([-.])idx\d", r"labels\1idx1", path.name))
+    labels = labels or (beside if beside != path and beside.exists() else None)
+    if labels and not is_idx(labels):
+        raise InputError(f"its labels {labels} must be an IDX file too")
+    return _dataset(_idx_rows(path), _idx_rows(labels).whole() if labels else None)
+
+
+def open_npz(path: Path, split: str) -> Dataset:
+    with zipfile.ZipFile(path) as archive:
+        members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+
+        def find(*stems: str) -> _Rows | None:
+            names = [n for stem in stems for n in (f"{stem}_{split}", f"{split}_{stem}", stem)]
+            name = next((members[name] for name in names if name in members), None)
+            return None if name is None else _npy_rows(archive, name)
+
+        images, labels, names = find("images", "x"), find("labels", "y"), find("class_names")
+    if images is None:
+        raise InputError(
+            f"it holds {', '.join(members)}; name the images `images`, `x` or `x_{split}`, "
+            "or set data.split"
+        )
+    return _dataset(images, labels and labels.whole(), names and names.whole())
+
+
+def _open_maybe_gzipped(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        gzipped = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if gzipped else path.open("rb")  # type: ignore[return-value]
+
+
+def _idx_rows(path: Path) -> _Rows:
+    with _open_maybe_gzipped(path) as stream:
+        _, kind, dimensions = struct.unpack(">HBB", stream.read(4))
+        shape = struct.unpack(f">{dimensions}I", stream.read(4 * dimensions))
+        return _Rows(stream, shape, np.dtype(_IDX_TYPES[kind]))
+
+
+def _npy_rows(archive: zipfile.ZipFile, name: str) -> _Rows:
+    with archive.open(name) as stream:
+        old = np.lib.format.read_magic(stream) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, fortran_order, dtype = read(stream)
+        if fortran_order:
+            raise InputError(f"its {name} is in Fortran order; save np.ascontiguousarray of it")
+        return _Rows(stream, shape, dtype)
+
+
+def _dataset(images: _Rows, labels: np.ndarray | None, names: np.ndarray | None = None) -> Dataset:
+    count, *shape = images.shape
+    channels_last = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
+    if not (count and (channels_last or (len(shape) == 3 and shape[0] in (1, 3, 4)))):
+        raise InputError(f"its images have shape {images.shape}; give [n, h, w] or [n, h, w, c]")
+    if labels is not None and len(labels) != count:
+        raise InputError(f"it has {count} images and {len(labels)} labels; give one for each")
+
+    def picture(position: int) -> np.ndarray:
+        pixels = images.read(position, 1)[0]
+        return pictures.from_array(pixels if channels_last else pixels.transpose(1, 2, 0))
+
+    return Dataset(picture, np.arange(count), None if labels is None else _labels(labels, names))
+
+
+def _labels(values: np.ndarray, names: np.ndarray | None) -> Labels:
+    values = values.reshape(len(values), -1)
+    if values.dtype.kind in "fb":
+        if (values % 1 != 0).any():
+            raise InputError("its labels are fractions; give classes, or attributes of 0 and 1")
+        values = values.astype(int)
+    if values.shape[1] > 1 and (values == 1).sum(axis=1).tolist() != [1] * len(values):
+        columns = range(values.shape[1]) if names is None else names
+        return Labels((values > 0).astype(np.int8), tuple(map(str, columns)))
+    classes = values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0]  # one-hot, or not
+    if names is None:
+        return class_labels(classes)
+    if not np.isin(classes, np.arange(len(names))).all():
+        raise InputError(f"its labels must count from 0 to {len(names) - 1}, as its class_names do")
+    return Labels(classes.astype(np.int32), tuple(map(str, names)))

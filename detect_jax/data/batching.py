@@ -1,0 +1,59 @@
+"""Batches of a data set, decoded ahead on other threads."""
+
+import collections
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from detect_jax.data.dataset import Dataset
+from detect_jax.data.pictures import fitted
+
+Shape = tuple[int, int, int]
+_AHEAD = 8
+
+
+class Batch(NamedTuple):
+    images: np.ndarray  # uint8 [n, h, w, c]
+    labels: np.ndarray | None
+
+
+def read_batch(dataset: Dataset, indices: np.ndarray, shape: Shape) -> Batch:
+    images = np.stack([fitted(dataset.picture(index), shape) for index in indices])
+    return Batch(images, None if dataset.labels is None else dataset.labels.values[indices])
+
+
+def read_batches(dataset: Dataset, order: Iterable[np.ndarray], shape: Shape) -> Iterator[Batch]:
+    # Small images are read mostly in Python, where more threads only fight for the interpreter.
+    threads = int(np.clip(dataset.picture(0).size // 2**14, 1, _AHEAD))
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: collections.deque[Future[Batch]] = collections.deque()
+        for indices in order:
+            waiting.append(pool.submit(read_batch, dataset, indices, shape))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def shuffled(count: int, batch: int, seed: int, steps: range) -> Iterator[np.ndarray]:
+    """The indices of each step. They follow from the step alone, so a resumed run sees the same."""
+    first_epoch, skip = divmod(steps.start * batch, count)
+    epochs = (
+        np.random.default_rng([seed, e]).permutation(count) for e in itertools.count(first_epoch)
+    )
+    stream = itertools.islice(itertools.chain.from_iterable(epochs), skip, None)
+    return (np.fromiter(stream, int, batch) for _ in steps)
+
+
+def dataset_fingerprint(dataset: Dataset) -> str:
+    """A hash of the size, all labels and a spread of the images."""
+    spread = np.linspace(0, len(dataset) - 1, 32).astype(int)
+    digest = hashlib.sha256(read_batch(dataset, spread, (16, 16, 3)).images.tobytes())
+    digest.update(str(len(dataset)).encode())
+    if dataset.labels is not None:
+        digest.update(dataset.labels.values.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,65 @@
+"""Image files in a folder or a zip archive."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from detect_jax.data import pictures
+from detect_jax.data.dataset import Dataset, Labels, class_labels
+from detect_jax.data.label_table import read_label_table
+from detect_jax.errors import InputError, first_line
+
+
+def open_folder(folder: Path, table: Path | None, columns: Sequence[str]) -> Dataset:
+    names = [
+        Path(parent, name).relative_to(folder).as_posix()
+        for parent, _, files in os.walk(folder, followlinks=True)
+        for name in files
+    ]
+    return _dataset(folder, names, lambda name: (folder / name).read_bytes(), table, columns)
+
+
+def open_zip(path: Path, table: Path | None, columns: Sequence[str]) -> Dataset:
+    archive = zipfile.ZipFile(path)
+
+    def read(name: str) -> bytes:
+        try:
+            return archive.read(name)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise InputError(
+                f"Cannot unpack {name} from {path} ({first_line(error)}). Make the archive again."
+            ) from error
+
+    return _dataset(path, archive.namelist(), read, table, columns)
+
+
+def _dataset(
+    source: Path,
+    files: list[str],
+    read: Callable[[str], bytes],
+    table: Path | None,
+    columns: Sequence[str],
+) -> Dataset:
+    names = sorted(filter(pictures.is_image_name, files))
+    if not names:
+        raise InputError(f"{source} holds no images (PNG, JPEG, WebP, BMP, TIFF); check the path.")
+
+    def picture(position: int) -> np.ndarray:
+        return pictures.decode(read(names[position]), str(source / names[position]))
+
+    if table is not None:
+        return Dataset(picture, *read_label_table(table, names, columns))
+    return Dataset(picture, np.arange(len(names)), _folder_labels(names))
+
+
+def _folder_labels(names: list[str]) -> Labels | None:
+    """Classes from the first level of folders that tells the images apart."""
+    folders = [PurePosixPath(name).parts[:-1] for name in names]
+    depth = len(os.path.commonprefix(folders))
+    if any(len(parts) <= depth for parts in folders):
+        return None
+    return class_labels([parts[depth] for parts in folders])

@@ -1,0 +1,84 @@
+"""Decodes image files as people have them, and fits them to a network."""
+
+import io
+from pathlib import PurePosixPath
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from detect_jax.errors import InputError, first_line
+
+BACKGROUND = "white"  # what shows through transparent pixels
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_SUFFIXES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".ppm",
+    ".pgm",
+}
+
+
+def is_image_name(name: str) -> bool:
+    """False also for hidden files, and for the resource forks that macOS adds to archives."""
+    path = PurePosixPath(name)
+    hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+    return path.suffix.lower() in _SUFFIXES and not hidden
+
+
+def decode(content: bytes, name: str) -> np.ndarray:
+    """A file's content to upright uint8 [h, w, 1 or 3]."""
+    try:
+        picture = Image.open(io.BytesIO(content), formats=_FORMATS)
+        picture.load()
+        return _opaque(ImageOps.exif_transpose(picture))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        cause = (
+            "not an image" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
+        )
+        raise InputError(f"Cannot read {name} ({cause}). Replace or remove it.") from error
+
+
+def _opaque(picture: Image.Image) -> np.ndarray:
+    if picture.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them
+        return np.atleast_3d(np.clip(np.asarray(picture) >> 8, 0, 255).astype(np.uint8))
+    if picture.has_transparency_data:
+        backdrop = Image.new("RGBA", picture.size, BACKGROUND)
+        picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
+    return np.atleast_3d(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))
+
+
+def from_array(pixels: np.ndarray) -> np.ndarray:
+    """[h, w] or [h, w, c] of uint8, uint16, or floats in [0, 1]."""
+    if pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (1,), (3,)):
+        return np.atleast_3d(pixels)
+    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
+        pixels = pixels >> 8
+    elif pixels.dtype.kind in "fb":
+        if not (pixels.min() >= 0 and pixels.max() <= 1):
+            raise InputError(
+                f"An image holds floats from {pixels.min():g} to {pixels.max():g}; "
+                "scale them to [0, 1], or store uint8."
+            )
+        pixels = np.round(pixels * 255.0)
+    elif pixels.min() < 0 or pixels.max() > 255:
+        raise InputError("An image holds integers outside 0 to 255; store uint8 or uint16.")
+    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    return _opaque(Image.fromarray(pixels.astype(np.uint8)))
+
+
+def fitted(pixels: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
+    """The picture's centre, resized to uint8 [h, w, c]."""
+    if pixels.shape == shape:
+        return pixels
+    height, width, channels = shape
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    picture = picture.convert("L" if channels == 1 else "RGB")
+    picture = ImageOps.fit(picture, (width, height), Image.Resampling.LANCZOS)
+    return np.asarray(picture).reshape(shape)

@@ -1,0 +1,74 @@
+"""Opens a data set of any kind, found from what the path holds."""
+
+import gzip
+import struct
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from detect_jax.data import array_files, image_files, tfds_source
+from detect_jax.data.dataset import Dataset
+from detect_jax.errors import InputError, first_line
+from detect_jax.files import PathLike, existing_path
+
+
+def open_dataset(
+    path: PathLike,
+    labels: PathLike | None = None,
+    columns: Sequence[str] = (),
+    classes: Sequence[str] = (),
+    split: str = "train",
+) -> Dataset:
+    """Opens an image folder or zip, an IDX or npz file, or a prepared TFDS data set.
+
+    Args:
+        path: The data, or "tfds:NAME".
+        labels: A label table for image files, or the IDX labels.
+        columns: The table's columns to use.
+        classes: Keep only these classes.
+        split: For npz and TFDS.
+    """
+    if str(path).startswith("tfds:"):
+        path = tfds_source.prepared_folder(str(path).removeprefix("tfds:"))
+    source = existing_path(path, "data set")
+    table = None if labels is None else existing_path(labels, "label table")
+    is_tfds = (source / tfds_source.INFO).exists()
+    if source.is_dir() and not is_tfds:
+        dataset = image_files.open_folder(source, table, columns)
+    elif zipfile.is_zipfile(source) and not _is_npz(source):
+        dataset = image_files.open_zip(source, table, columns)
+    else:
+        dataset = _open_records(source, table, columns, split)
+    return dataset.with_classes(classes) if classes else dataset
+
+
+def _is_npz(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return all(name.endswith(".npy") for name in archive.namelist() or [""])
+
+
+def _open_records(source: Path, labels: Path | None, columns: Sequence[str], split: str) -> Dataset:
+    try:
+        if source.is_file() and array_files.is_idx(source):
+            return array_files.open_idx(source, labels)
+        if labels is not None:
+            raise InputError("a label table goes with image files only; leave data.labels out")
+        if source.is_dir():
+            return tfds_source.open_tfds(source, split, columns)
+        if zipfile.is_zipfile(source):
+            return array_files.open_npz(source, split)
+        raise InputError("it is not a whole zip, npz or IDX file; give one of those, or a folder")
+    except InputError as error:
+        raise InputError(f"Cannot read the data {source}: {str(error).rstrip('.')}.") from error
+    except (
+        EOFError,
+        ValueError,
+        struct.error,
+        zlib.error,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+    ) as error:
+        raise InputError(
+            f"The data {source} are cut off or damaged ({first_line(error)}). Get them again."
+        ) from error

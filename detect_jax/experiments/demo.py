@@ -1,0 +1,52 @@
+"""DETECT on weights that ship with the package: a sleeve classifier with a planted shortcut."""
+
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from detect_jax.errors import require_choice
+from detect_jax.experiments import detect
+from detect_jax.store import RunStore
+
+WEIGHTS = Path(__file__).parents[1] / "demo_weights"
+_STORIES = {
+    "shortcut": (
+        "The demo tested a classifier of long against short sleeves. In its training images, long\n"
+        "sleeves nearly always came on an orange backdrop. DETECT was not told that."
+    ),
+    "clean": (
+        "The demo tested a classifier of long against short sleeves, trained on images whose\n"
+        "backdrop says nothing about the sleeves."
+    ),
+}
+
+
+def defaults() -> dict[str, Any]:
+    settings = detect.defaults()
+    # So small a generator keeps much of its colour in the toRGB layers.
+    settings["screening"]["rgb"] = True
+    return {**settings, "classifier": "shortcut"}
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    require_choice("classifier", config.classifier, _STORIES)
+    bundled = {
+        "generator.path": "generator",
+        "system.model": config.classifier,
+        "judge.model": "judge",
+    }
+    for key, name in bundled.items():
+        if config[key] is None:
+            config[key] = str(WEIGHTS / name)
+    return detect.run(config, store)
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    config = store.manifest()["config"]
+    name = config["classifier"]
+    if Path(config["system"]["model"]) != WEIGHTS / name:
+        return detect.closing_lines(store)
+    other = next(each for each in _STORIES if each != name)
+    compare = f"To compare, run again with --config.classifier={other} --workdir=out-{other}"
+    return ["", _STORIES[name], *detect.closing_lines(store), compare]

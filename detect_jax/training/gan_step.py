@@ -1,0 +1,244 @@
+"""One step of StyleGAN2-ADA training, as pure functions over a named tuple."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from detect_jax.errors import InputError, require_positive
+from detect_jax.models.stylegan2.discriminator import Discriminator
+from detect_jax.models.stylegan2.generator import Generator, styles_from_w, synthesis
+from detect_jax.training import gan_losses
+from detect_jax.training.augment import augment
+from detect_jax.training.state import Frame, Parameters
+
+R1_EVERY, PATH_EVERY = 16, 4  # steps between the lazy regularisers
+_PATH_DECAY = 0.01
+_LEAST_GAMMA = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A config section. None follows the image size and batch."""
+
+    batch_size: int = 32
+    learning_rate: float = 0.0025
+    r1_gamma: float | None = None
+    path_weight: float = 2.0
+    style_mixing: float = 0.9
+    ema_images: float | None = None  # the half-life of the averaged generator
+    augment: bool = True
+    ada_target: float = 0.6
+    ada_images: int = 500_000  # how many images take p from 0 to 1
+    mirror: bool = False  # flip real images left to right at random
+
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "learning_rate", "ada_images"):
+            require_positive(f"training.{name}", getattr(self, name))
+        for name in ("r1_gamma", "path_weight", "ema_images"):
+            require_positive(f"training.{name}", getattr(self, name) or 0, or_zero=True)
+        for name in ("style_mixing", "ada_target"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"training.{name} is {getattr(self, name)}; give 0 to 1.")
+
+
+class Frames(NamedTuple):
+    generator: Frame[Generator]
+    discriminator: Frame[Discriminator]
+
+
+class GanState(NamedTuple):
+    """The field names are stored in checkpoints."""
+
+    step: jax.Array
+    generator: Parameters
+    discriminator: Parameters
+    average: Parameters
+    generator_adam: optax.OptState
+    discriminator_adam: optax.OptState
+    path_mean: jax.Array
+    augment_p: jax.Array
+    real_sign: jax.Array  # ADA's measure of overfitting, smoothed
+
+
+def initial_state(generator: Parameters, discriminator: Parameters) -> GanState:
+    adam, zero = optax.scale_by_adam(), np.float32(0)
+    moments = (adam.init(generator), adam.init(discriminator))
+    return GanState(np.int32(0), generator, discriminator, generator, *moments, zero, zero, zero)
+
+
+def train_step(
+    state: GanState,
+    step: int,
+    key: jax.Array,
+    frames: Frames,
+    images: jax.Array,
+    labels: jax.Array | None,
+    recipe: Recipe,
+    from_scratch: bool,
+) -> tuple[GanState, dict[str, jax.Array]]:
+    """Trains on uint8 images [batch, h, w, c]. `step` is `state.step`, known to the host."""
+    if recipe.path_weight and step % PATH_EVERY == 0:
+        state = _path_step(state, key, frames, labels, recipe)
+    if recipe.r1_gamma != 0 and step % R1_EVERY == 0:
+        state = _r1_step(state, key, frames, images, labels, recipe)
+    return _adversarial_step(state, key, frames, images, labels, recipe, from_scratch)
+
+
+def _keys(key: jax.Array, state: GanState, phase: int, count: int) -> jax.Array:
+    return jax.random.split(jax.random.fold_in(key, 3 * state.step + phase), count)
+
+
+def _adam(
+    parameters: Parameters, slopes: Parameters, moments: optax.OptState, rate: float, every: int
+) -> tuple[Parameters, optax.OptState]:
+    # A lazy regulariser adds one update to each `every`, so all of them are made gentler.
+    ratio = every / (every + 1)
+    slopes = jax.tree.map(lambda x: jnp.nan_to_num(x, posinf=1e5, neginf=-1e5), slopes)
+    updates, moments = optax.scale_by_adam(b1=0, b2=0.99**ratio).update(slopes, moments)
+    return jax.tree.map(lambda x, u: x - rate * ratio * u, parameters, updates), moments
+
+
+def _sample_ws(
+    key: jax.Array, generator: Generator, count: int, labels: jax.Array | None, recipe: Recipe
+) -> jax.Array:
+    z_key, mix_key = jax.random.split(key)
+    w, other = (
+        generator.mapping(z, labels) for z in jax.random.normal(z_key, (2, count, generator.z_dim))
+    )
+    layers = 2 * len(generator.spec.widths)
+    return gan_losses.mixed_styles(mix_key, w, other, layers, recipe.style_mixing)
+
+
+def _reals(key: jax.Array, images: jax.Array, recipe: Recipe) -> jax.Array:
+    if recipe.mirror:
+        flip = jax.random.bernoulli(key, shape=(len(images), 1, 1, 1))
+        images = jnp.where(flip, images[:, :, ::-1], images)
+    return images / 127.5 - 1
+
+
+def _augmented(key: jax.Array, images: jax.Array, state: GanState, recipe: Recipe) -> jax.Array:
+    return augment(key, images, state.augment_p) if recipe.augment else images
+
+
+@functools.partial(jax.jit, static_argnames=("recipe", "from_scratch"))
+def _adversarial_step(
+    state: GanState,
+    key: jax.Array,
+    frames: Frames,
+    images: jax.Array,
+    labels: jax.Array | None,
+    recipe: Recipe,
+    from_scratch: bool,
+) -> tuple[GanState, dict[str, jax.Array]]:
+    w_key, noise_key, flip_key, fake_key, real_key = _keys(key, state, 0, 5)
+
+    def generate(parameters: Parameters) -> jax.Array:
+        generator = frames.generator(parameters)
+        ws = _sample_ws(w_key, generator, len(images), labels, recipe)
+        fakes = synthesis(generator, styles_from_w(generator, ws), noise_key)
+        return _augmented(fake_key, fakes, state, recipe)
+
+    # Both players step on one batch of fakes, which saves a pass through each network.
+    fakes, pull_back = jax.vjp(generate, state.generator)
+    reals = _augmented(real_key, _reals(flip_key, images, recipe), state, recipe)
+
+    def discriminator_objective(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
+        discriminator = frames.discriminator(parameters)
+        real_logits = discriminator(reals, labels)
+        return gan_losses.discriminator_loss(real_logits, discriminator(fakes, labels)), real_logits
+
+    (d_loss, real_logits), slopes = jax.value_and_grad(discriminator_objective, has_aux=True)(
+        state.discriminator
+    )
+    discriminator, d_adam = _adam(
+        state.discriminator, slopes, state.discriminator_adam, recipe.learning_rate, R1_EVERY
+    )
+    g_loss, by_fakes = jax.value_and_grad(
+        lambda x: gan_losses.generator_loss(frames.discriminator(state.discriminator)(x, labels))
+    )(fakes)
+    generator, g_adam = _adam(
+        state.generator,
+        *pull_back(by_fakes),
+        state.generator_adam,
+        recipe.learning_rate,
+        PATH_EVERY,
+    )
+
+    half_life = recipe.batch_size * 10_000 / 32 if recipe.ema_images is None else recipe.ema_images
+    if from_scratch:  # forget the random start quickly
+        half_life = jnp.minimum(half_life, 0.05 * state.step * recipe.batch_size)
+    keep = 0.5 ** (recipe.batch_size / jnp.maximum(half_life, 1e-8))
+    real_sign = 0.75 * state.real_sign + 0.25 * jnp.sign(real_logits).mean()
+    nudge = jnp.sign(real_sign - recipe.ada_target) * recipe.batch_size / recipe.ada_images
+    state = state._replace(
+        step=state.step + 1,
+        generator=generator,
+        discriminator=discriminator,
+        average=optax.incremental_update(generator, state.average, 1 - keep),
+        generator_adam=g_adam,
+        discriminator_adam=d_adam,
+        augment_p=jnp.clip(state.augment_p + nudge * recipe.augment, 0, 1),
+        real_sign=real_sign,
+    )
+    return state, {"generator_loss": g_loss, "discriminator_loss": d_loss}
+
+
+@functools.partial(jax.jit, static_argnames="recipe")
+def _r1_step(
+    state: GanState,
+    key: jax.Array,
+    frames: Frames,
+    images: jax.Array,
+    labels: jax.Array | None,
+    recipe: Recipe,
+) -> GanState:
+    flip_key, augment_key = _keys(key, state, 1, 2)
+    # ADA's rule of thumb, with a floor: below it the discriminator wins a short training run.
+    usual = max(0.0002 * images.shape[1] * images.shape[2] / recipe.batch_size, _LEAST_GAMMA)
+    gamma = usual if recipe.r1_gamma is None else recipe.r1_gamma
+
+    def objective(parameters: Parameters) -> jax.Array:
+        def discriminate(x: jax.Array) -> jax.Array:
+            return frames.discriminator(parameters)(
+                _augmented(augment_key, x, state, recipe), labels
+            )
+
+        return (
+            R1_EVERY * gamma * gan_losses.r1_penalty(discriminate, _reals(flip_key, images, recipe))
+        )
+
+    slopes = jax.grad(objective)(state.discriminator)
+    discriminator, adam = _adam(
+        state.discriminator, slopes, state.discriminator_adam, recipe.learning_rate, R1_EVERY
+    )
+    return state._replace(discriminator=discriminator, discriminator_adam=adam)
+
+
+@functools.partial(jax.jit, static_argnames="recipe")
+def _path_step(
+    state: GanState, key: jax.Array, frames: Frames, labels: jax.Array | None, recipe: Recipe
+) -> GanState:
+    w_key, noise_key, direction_key = _keys(key, state, 2, 3)
+    count = max(recipe.batch_size // 2, 1)  # half a batch, as a second derivative is costly
+
+    def objective(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
+        generator = frames.generator(parameters)
+        ws = _sample_ws(w_key, generator, count, None if labels is None else labels[:count], recipe)
+        lengths = gan_losses.path_lengths(
+            direction_key,
+            lambda x: synthesis(generator, styles_from_w(generator, x), noise_key),
+            ws,
+        )
+        mean = state.path_mean + _PATH_DECAY * (lengths.mean() - state.path_mean)
+        return PATH_EVERY * recipe.path_weight * jnp.square(lengths - mean).mean(), mean
+
+    slopes, mean = jax.grad(objective, has_aux=True)(state.generator)
+    generator, adam = _adam(
+        state.generator, slopes, state.generator_adam, recipe.learning_rate, PATH_EVERY
+    )
+    return state._replace(generator=generator, generator_adam=adam, path_mean=mean)

@@ -1,0 +1,43 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests import needs, toys
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share one fresh compilation cache, never the user's."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="xla-cache-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = Path(os.environ.get("DETECT_JAX_SHARED", needs.ROOT.parent / "shared")) / "reference"
+    needs.require(folder.is_dir(), f"the reference files are not in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return needs.module("torch")
+
+
+@pytest.fixture(scope="session")
+def generator():
+    return toys.generator()
+
+
+@pytest.fixture(scope="session")
+def styles(generator):
+    return toys.styles(generator, 5)

@@ -4,6 +4,7 @@ python -m benchmarks.throughput --resolutions=256,1024 --json=throughput.json
 """
 
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from absl import app, flags
 from benchmarks import workers
 from benchmarks.stages import STAGES, Sample
 from benchmarks.workloads import Workload
+from detect_jax.report.terminal import aligned
 
 _RESOLUTIONS = flags.DEFINE_list("resolutions", ["256", "1024"], "256, 1024, or 32 as a trial.")
 _STAGES = flags.DEFINE_list("stages", list(STAGES), "The stages to time.")
@@ -28,8 +30,8 @@ _SAMPLES = {
     ("cpu", 256): Sample(every_channel=64, every_candidate=1, seeds=1, cases=8, thinning=5),
     ("cpu", 1024): Sample(every_channel=160, every_candidate=4, seeds=1, cases=8, thinning=7),
 }
-_ACCELERATOR_SAMPLE = Sample(every_channel=1, every_candidate=1, seeds=16, cases=128, thinning=25)
-# The fastest of those tried for batched PyTorch.
+_ACCELERATOR_SAMPLE = Sample(every_channel=1, every_candidate=1, seeds=8, cases=64, thinning=25)
+# For batched PyTorch. On the CPU these are the fastest of 1, 2 and 4.
 _TORCH_BATCHES = {("cpu", 256): 2, ("cpu", 1024): 1, ("gpu", 256): 64, ("gpu", 1024): 16}
 # Relative to the largest output. PyTorch on a GPU convolves in TF32.
 _AGREEMENT = {"float32": 1e-3, "mixed": 1e-2, "bfloat16": 1e-1}
@@ -62,7 +64,9 @@ def _compare(workload: Workload, machine: dict[str, Any]) -> list[dict[str, Any]
         "cold": _COLD.value,
         "torch_batch": _TORCH_BATCH.value or _TORCH_BATCHES.get(setting, 16),
     }
-    expected, cases = workers.in_fresh_process(workers.reference_outputs, workload, sample)
+    expected, cases = workers.in_fresh_process(
+        workers.reference_outputs, workload, sample, _STAGES.value
+    )
     rows, baseline = [], {}
     for name in (workers.BASELINE, workers.BATCHED, *_PRECISIONS.value):
         measured = workers.in_fresh_process(workers.measure, name, workload, sample, cases, options)
@@ -88,6 +92,7 @@ def _compare(workload: Workload, machine: dict[str, Any]) -> list[dict[str, Any]
                     "peak_gb": measured["peak_bytes"] / 1e9,
                 }
             )
+        print(_table([row for row in rows if row["contender"] == name]), file=sys.stderr)
     return sorted(rows, key=lambda row: STAGES.index(row["stage"]))
 
 
@@ -120,8 +125,7 @@ def _table(rows: list[dict[str, Any]]) -> str:
     cells = [[title for title, _ in columns.values()]]
     for row in rows:
         cells.append(["" if row[k] is None else f.format(row[k]) for k, (_, f) in columns.items()])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)) for line in cells)
+    return "\n".join(aligned(cells))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from benchmarks.engine_contender import Engine
 from benchmarks.stages import Cases, Contender, Sample, Stages
 from benchmarks.workloads import Workload
 from detect_jax.engine.compilation_cache import enable_compilation_cache
+from detect_jax.engine.edits import select
 
 BASELINE, BATCHED = "pytorch_one_image", "pytorch_batched"
 
@@ -43,13 +44,16 @@ def describe_machine() -> dict[str, Any]:
     }
 
 
-def reference_outputs(workload: Workload, sample: Sample) -> tuple[dict[str, np.ndarray], Cases]:
+def reference_outputs(
+    workload: Workload, sample: Sample, names: Sequence[str]
+) -> tuple[dict[str, np.ndarray], Cases]:
     """The plain path's answers on the thinned rows, and the boundary cases that they give."""
     enable_compilation_cache()
-    plain = Engine(workload, "float32", fast=False)
+    plain = Engine(workload, "float32", fast=False, batch_size=1)
     stages = Stages(workload, sample, plain, slice(None, None, sample.thinning))
     outputs = {name: getattr(stages, name)() for name in ("finite_difference", "mining")}
-    outputs["smoothgrad"] = dataclasses.replace(stages, rows=slice(1)).smoothgrad()
+    if "smoothgrad" in names:
+        outputs["smoothgrad"] = dataclasses.replace(stages, rows=slice(1)).smoothgrad()
     return outputs, stages.strongest_cases(outputs["mining"])
 
 
@@ -62,7 +66,10 @@ def measure(
     if name == BASELINE:
         thinned = slice(None, None, sample.thinning)
         stages = Stages(workload, sample, contender, thinned, search="hill_climbing")
-    results = {"compile_seconds": _warm_up(stages, cases), "stages": {}}
+    results: dict[str, Any] = {
+        "compile_seconds": _warm_up(stages, cases, options["stages"]),
+        "stages": {},
+    }
     for stage in options["stages"]:
         job = getattr(stages, stage)
         job = functools.partial(job, cases) if stage == "boundary" else job
@@ -89,22 +96,20 @@ def _contender(name: str, workload: Workload, options: dict[str, Any]) -> Conten
     return torch_contenders.Batched(workload, options["torch_batch"])
 
 
-def _warm_up(stages: Stages, cases: Cases) -> float:
-    """How much longer the first call of every program takes than the second."""
+def _warm_up(stages: Stages, cases: Cases, names: Sequence[str]) -> float:
+    """How much longer the stages' first small calls take than their second."""
     one = dataclasses.replace(stages, rows=slice(1))
-    jobs: Sequence[Callable[[], Any]] = (
-        one.finite_difference,
-        one.mining,
-        one.smoothgrad,
-        lambda: one.contender.evaluate(*_one_case(one, cases), exact=True),
-        lambda: one.contender.finish_cases(*_one_case(one, cases)),
+    styles, edit = (
+        stages.workload.styles(0, 1),
+        select(cases.edits, slice(1))._replace(seed=np.zeros(1, int)),
     )
+
+    def boundary() -> None:
+        one.contender.evaluate(styles, edit, exact=True)
+        one.contender.finish_cases(styles, edit)
+
+    jobs = [boundary if name == "boundary" else getattr(one, name) for name in names]
     return max(sum(_timed(job)[0] - _timed(job)[0] for job in jobs), 0.0)
-
-
-def _one_case(stages: Stages, cases: Cases) -> tuple[np.ndarray, Any]:
-    edits = type(cases.edits)(np.zeros(1, int), cases.edits.channel[:1], cases.edits.delta[:1])
-    return stages.workload.styles(0, 1), edits
 
 
 def _timed(job: Callable[[], Any]) -> tuple[float, Any]:

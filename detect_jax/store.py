@@ -17,7 +17,8 @@ from detect_jax.errors import InputError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _LOCK = ".lock"
-_OUR_NAMES = {"images", "shards", "features", "samples", "summary.json", "report.html"}
+_RESULTS = ("shards/*/[!.]*", "state/checkpoint.json", "runs/*/shards")
+_OUR_NAMES = {"images", "shards", "features", "runs", "samples", "summary.json", "report.html"}
 
 
 class RunStore:
@@ -111,7 +112,7 @@ class RunStore:
         return pa.concat_tables(tables, promote_options="default")
 
     def _has_results(self) -> bool:
-        return any(self.path.glob("shards/*/[!.]*")) or any(self.path.glob("*/checkpoint.json"))
+        return any(any(self.path.glob(pattern)) for pattern in _RESULTS)
 
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -6,6 +6,7 @@ Everything after that is NumPy, and compares values with a `Reference`: the uned
 
 import abc
 import dataclasses
+import math
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -31,11 +32,15 @@ class Reference(NamedTuple):
 class Task(abc.ABC):
     targets: tuple[int, ...] = ()
     returns: str = "logits"
-    # Left out of comparisons, so that names never cause a compilation.
-    class_names: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    class_names: tuple[str, ...] = ()
 
     sure_margin: ClassVar[float] = 1.0  # a judge that is nearer its boundary abstains
     classifies: ClassVar[bool] = True
+
+    @property
+    def readout(self) -> "Readout":
+        """`read`, equal for all targets, so that they share their compiled programs."""
+        return Readout(dataclasses.replace(self, targets=(), class_names=()))
 
     def read(self, outputs: Any) -> Any:
         """Raw outputs [n, ...] to values [n, k]. Whatever is not finite becomes NaN."""
@@ -48,8 +53,20 @@ class Task(abc.ABC):
         """This task, with `returns` recognised from a sample of raw outputs."""
         return self
 
+    def check(self, values: np.ndarray) -> None:
+        """Refuses a model whose values do not have this task's target."""
+        count = values.shape[1]
+        if self.targets and max(self.targets) >= count:
+            raise InputError(
+                f"The target is {max(self.targets)}, but the model has {count} to choose from; "
+                f"use 0 to {count - 1}."
+            )
+
     def reference(self, values: np.ndarray) -> Reference:
-        return Reference(np.zeros(len(values), np.int32), values[:, 0])
+        """Watches the highest of the values that the task is about."""
+        columns = self._columns(values)
+        output = columns[values[:, columns].argmax(axis=1)]
+        return Reference(output, values[np.arange(len(values)), output])
 
     def testable(self, values: np.ndarray) -> np.ndarray:
         """Which seeds have a prediction that this task can try to flip."""
@@ -84,41 +101,44 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def describe(self, prediction: float) -> str: ...
 
-    @abc.abstractmethod
-    def _values(self, outputs: Any, xp: Any) -> Any: ...
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        return outputs.reshape(len(outputs), math.prod(outputs.shape[1:]))
+
+    def _columns(self, values: np.ndarray) -> np.ndarray:
+        return np.array(self.targets or range(values.shape[1]), np.int32)
 
     def _name(self, index: int, otherwise: str) -> str:
         return self.class_names[index] if index < len(self.class_names) else otherwise
 
-    def _require_targets_below(self, count: int) -> None:
-        if self.targets and max(self.targets) >= count:
-            raise InputError(
-                f"The target is {max(self.targets)}, but the model has {count} to choose from; "
-                f"use 0 to {count - 1}."
-            )
 
-    def _one_of(self, outputs: Any) -> Any:
-        """The target's column [n, 1]."""
-        flat = outputs.reshape(len(outputs), -1) if len(outputs) else outputs
-        if not self.targets and flat.shape[1] > 1:
-            raise InputError(
-                f"The model has {flat.shape[1]} outputs. Set task.target to the one to test, or "
-                "task.kind=multiclass if they are rival classes."
-            )
-        self._require_targets_below(flat.shape[1])
-        index = self.targets[0] if self.targets else 0
-        return flat[:, index : index + 1]
+@dataclasses.dataclass(frozen=True)
+class Readout:
+    task: Task
+
+    def __call__(self, outputs: Any) -> Any:
+        return self.task.read(outputs)
 
 
 @dataclasses.dataclass(frozen=True)
-class Binary(Task):
+class _OneOutput(Task):
+    def check(self, values: np.ndarray) -> None:
+        if not self.targets and values.shape[1] > 1:
+            raise InputError(
+                f"The model has {values.shape[1]} outputs. Set task.target to the one to test, or "
+                "task.kind=multiclass if they are rival classes."
+            )
+        super().check(values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Binary(_OneOutput):
     """One logit, perhaps one of many attributes. Its sign is the prediction."""
 
     def fitted_to(self, outputs: np.ndarray) -> Task:
         return dataclasses.replace(self, returns=_recognised(outputs, rivals=False))
 
     def _values(self, outputs: Any, xp: Any) -> Any:
-        value = self._one_of(outputs)
+        value = super()._values(outputs, xp)
         if self.returns == "logits":
             return value
         chance = value if self.returns == "probabilities" else xp.exp(value)
@@ -129,10 +149,10 @@ class Binary(Task):
         return np.where(before.score > 0, 1.0, -1.0)
 
     def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
-        return self.polarity(before) * values[:, 0]
+        return self.polarity(before) * self.score(values, before)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        return (values[:, 0] > 0).astype(float)
+        return (self.reference(values).score > 0).astype(float)
 
     def describe(self, prediction: float) -> str:
         if len(self.class_names) == 2 and not self.targets:  # one logit between two classes
@@ -150,10 +170,7 @@ class Multiclass(Task):
         return dataclasses.replace(self, returns=_recognised(outputs, rivals=True))
 
     def _values(self, outputs: Any, xp: Any) -> Any:
-        values = outputs.reshape(len(outputs), -1) if len(outputs) else outputs
-        if values.shape[1] < 2:
-            raise InputError("The model has one output, so no rival classes; use task.kind=binary.")
-        self._require_targets_below(values.shape[1])
+        values = super()._values(outputs, xp)
         if self.returns == "logits":
             return values
         # Log-odds, because a sure class's log-probability is 0, and 40% of 0 is no threshold.
@@ -163,8 +180,13 @@ class Multiclass(Task):
         rest = xp.where(top, others, others + xp.max(chance, axis=1, keepdims=True) - chance)
         return xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(rest, _TINY))
 
-    def reference(self, values: np.ndarray) -> Reference:
-        return Reference(values.argmax(axis=1).astype(np.int32), values.max(axis=1))
+    def check(self, values: np.ndarray) -> None:
+        if values.shape[1] < 2:
+            raise InputError("The model has one output, so no rival classes; use task.kind=binary.")
+        super().check(values)
+
+    def _columns(self, values: np.ndarray) -> np.ndarray:
+        return np.arange(values.shape[1], dtype=np.int32)
 
     def testable(self, values: np.ndarray) -> np.ndarray:
         return np.isin(values.argmax(axis=1), self.targets or range(values.shape[1]))
@@ -205,9 +227,7 @@ class Detection(Task):
             )
         if self.layout == "yolov8":
             outputs = outputs[:, 4:].transpose(0, 2, 1)
-        classes = outputs[..., 5:] if self.layout == "yolov5" else outputs
-        self._require_targets_below(classes.shape[2])
-        chances = classes[..., list(self.targets)] if self.targets else classes
+        chances = outputs[..., 5:] if self.layout == "yolov5" else outputs
         if self.returns == "logits":
             chances = 1 / (1 + xp.exp(-chances))
         if self.layout == "yolov5":
@@ -215,11 +235,11 @@ class Detection(Task):
             chances = chances * (
                 1 / (1 + xp.exp(-present)) if self.returns == "logits" else present
             )
-        return xp.max(chances, axis=(1, 2))[:, None]
+        return xp.max(chances, axis=1)
 
     def fitted_to(self, outputs: np.ndarray) -> Task:
         fitted = dataclasses.replace(self, returns="probabilities")
-        best = dataclasses.replace(fitted, targets=()).read(outputs)
+        best = fitted.read(outputs)
         if not ((best < 0) | (best > 1.001)).any():
             return fitted
         if self.layout != "scores":
@@ -230,13 +250,16 @@ class Detection(Task):
         return dataclasses.replace(self, returns="logits")
 
     def testable(self, values: np.ndarray) -> np.ndarray:
-        return values[:, 0] >= self.threshold
+        return self.reference(values).score >= self.threshold
+
+    def score(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return self.reference(values).score
 
     def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
-        return values[:, 0] - self.threshold
+        return self.score(values, before) - self.threshold
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        return (values[:, 0] >= self.threshold).astype(float)
+        return self.testable(values).astype(float)
 
     def describe(self, prediction: float) -> str:
         name = " or ".join(self._name(i, f"class {i}") for i in self.targets) or "object"
@@ -244,24 +267,21 @@ class Detection(Task):
 
 
 @dataclasses.dataclass(frozen=True)
-class Regression(Task):
+class Regression(_OneOutput):
     """One number. It has flipped when it moves by more than the tolerance, either way."""
 
     tolerance: float = 1.0
 
     classifies: ClassVar[bool] = False
 
-    def _values(self, outputs: Any, xp: Any) -> Any:
-        return self._one_of(outputs)
-
     def effect(self, values: np.ndarray, before: Reference) -> np.ndarray:
-        return np.abs(values[:, 0] - before.score) / self.tolerance
+        return np.abs(self.score(values, before) - before.score) / self.tolerance
 
     def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
         return 1 - self.effect(values, before)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        return values[:, 0].astype(float)
+        return self.reference(values).score.astype(float)
 
     def agrees(self, prediction: np.ndarray, label: np.ndarray) -> np.ndarray:
         return np.abs(prediction - label) <= self.tolerance

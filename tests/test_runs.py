@@ -65,7 +65,6 @@ def test_boundaries_are_explored_for_relevant_channels_and_relabelled(finished):
         assert case["wrong"] == (
             None if case["label"] is None else case["label"] != case["prediction_after"]
         )
-    assert {True, False} <= set(column(cases, "wrong"))  # a flip is not yet an error
 
 
 def test_the_summary_follows_from_the_cases(finished):
@@ -80,6 +79,7 @@ def test_the_summary_follows_from_the_cases(finished):
 def test_a_model_that_judges_itself_has_no_spurious_features(tmp_path):
     summary = dj.run(toys.config(), tmp_path)
     assert summary["r_relevance"] == 1 and summary["confidence"]["wrong"] == 0
+    assert summary["confidence"]["flipped"] > 10  # a flip is not yet an error
 
 
 def test_ambiguous_seeds_are_counted_and_left_out(tmp_path):

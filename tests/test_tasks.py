@@ -43,7 +43,7 @@ def test_a_drop_is_towards_the_boundary_from_either_side():
 
 def test_probabilities_are_recognised_and_read_as_log_odds():
     binary = make_task("binary", 2).fitted_to(special.expit(LOGITS))
-    np.testing.assert_allclose(binary.read(special.expit(LOGITS))[:, 0], LOGITS[:, 2], atol=1e-2)
+    np.testing.assert_allclose(binary.read(special.expit(LOGITS)), LOGITS, atol=1e-2)
     assert make_task("binary", 2).fitted_to(LOGITS).returns == "logits"
     odds = special.logit(special.softmax(LOGITS.astype(float), axis=1))
     for outputs in (special.softmax(LOGITS, axis=1), special.log_softmax(LOGITS, axis=1)):
@@ -63,7 +63,9 @@ def test_a_detector_scores_its_best_box_of_the_target_classes():
     }
     for layout, (outputs, score) in layouts.items():
         task = make_task("detection", "Car, truck", "person,car,truck", layout=layout)
-        np.testing.assert_allclose(task.fitted_to(outputs).read(outputs), [[score]])
+        np.testing.assert_allclose(
+            task.reference(task.fitted_to(outputs).read(outputs)).score, [score]
+        )
     assert task.describe(0) == "no car or truck"
     with pytest.raises(InputError, match=r"task\.layout"):
         make_task("detection").fitted_to(np.full((1, 8400, 85), 300, "f"))
@@ -73,11 +75,11 @@ def test_a_detector_scores_its_best_box_of_the_target_classes():
     ("call", "message"),
     [
         (lambda: make_task("binery"), "Did you mean 'binary'"),
-        (lambda: make_task("binary").read(LOGITS), "4 outputs. Set task.target"),
-        (lambda: make_task("binary", 4).read(LOGITS), "0 to 3"),
+        (lambda: make_task("binary").check(LOGITS), "4 outputs. Set task.target"),
+        (lambda: make_task("binary", 4).check(LOGITS), "0 to 3"),
         (lambda: make_task("binary", -1), "index from 0"),
         (lambda: make_task("binary", "glases", ["glasses"]), "Did you mean 'glasses'"),
-        (lambda: make_task("multiclass").read(LOGITS[:, :1]), "task.kind=binary"),
+        (lambda: make_task("multiclass").check(LOGITS[:, :1]), "task.kind=binary"),
         (lambda: make_task("regression"), "task.tolerance"),
         (lambda: make_task("detection").read(LOGITS), "does not fit"),
     ],

@@ -98,6 +98,7 @@ def config(**sections):
     """A run on the toys, with a judge that is the model itself unless a section says otherwise."""
     base = {
         "seeds": 12,
+        "engine": {"precision": "float32"},
         "generator": {"path": generator()},
         "system": {"model": model()},
         "task": {"target": 0},

@@ -61,17 +61,17 @@ def _prepare(context: Context, numbers: np.ndarray) -> tuple[Seeds, np.ndarray]:
         context.store.write_bytes(original_path(number), content)
     values = context.ask(images)
     before = task.reference(values)
+    margin = task.margin(values, before)
     label = context.judge.label(images) if context.judge else np.full(len(numbers), np.nan)
     status = np.select(
         [
-            np.isnan(values).any(axis=1),
+            np.isnan(margin),
             ~task.testable(values),
             np.isnan(label) & bool(context.judge),
         ],
         ["not_finite", "off_target", "ambiguous"],
         "tested",
     ).astype(object)
-    margin = task.margin(values, before)
     return Seeds(numbers, styles, images, before, margin, task.predict(values), label), status
 
 

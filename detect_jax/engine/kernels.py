@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,6 +65,25 @@ _with_transpose.defvjp(
 )
 
 
+@jax.custom_vjp
+def scale_channels(x: jax.Array, scale: jax.Array) -> jax.Array:
+    """[n, h, w, c] times [n, c]."""
+    return x * scale[:, None, None]
+
+
+def _scale_backward(saved: Any, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, scale = saved
+    # Adding a few slices is one vectorised pass. On a CPU, a reduction this large is not.
+    count = math.gcd(x.shape[1], 16)
+    pairs = zip(jnp.split(x, count, axis=1), jnp.split(cotangent, count, axis=1), strict=True)
+    parts = [a * b for a, b in pairs]
+    by_scale = lax.optimization_barrier(sum(parts[1:], parts[0])).sum(axis=(1, 2))
+    return (cotangent * scale[:, None, None]).astype(x.dtype), by_scale
+
+
+scale_channels.defvjp(lambda x, scale: (scale_channels(x, scale), (x, scale)), _scale_backward)
+
+
 def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: str) -> Linear:
     """The convolution for a [3, 3, in, out] kernel whose output has this height and width."""
     parities = (slice(0, 3, 2), slice(1, 2))
@@ -76,7 +96,7 @@ def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: 
     mirrored = kernel[::-1, ::-1].swapaxes(2, 3).copy()
     if doubles:
         return Linear(Partial(_phased, pieces), Partial(_strided, mirrored))
-    if kernel.shape[2] >= 256 and shape[0] >= 16 and shape[1] % 4 == 0:
+    if kernel.shape[2] >= 128 and shape[0] >= 16 and shape[1] % 4 == 0:
         both_axes = np.kron(_KERNEL, _KERNEL).astype(np.float32).reshape(36, 3, 3)
         return Linear(*(Partial(_winograd, np.tensordot(both_axes, k)) for k in (kernel, mirrored)))
     return Linear(Partial(_direct, kernel), Partial(_direct, mirrored))

@@ -125,11 +125,9 @@ def forward(network: Network, styles: jax.Array, dtype: jnp.dtype) -> Trace:
     traces = []
     for stage in network.stages:
         style = stage.channels.of(styles)
-        convolved = checkpoint_name(
-            stage.convolve((x * style[:, None, None]).astype(dtype)), CONVOLVED
-        )
+        convolved = stage.convolve(kernels.scale_channels(x, style).astype(dtype))
         gain = lax.optimization_barrier(lax.rsqrt(stage.total_energy(style)))
-        linear = convolved * gain[:, None, None]
+        linear = kernels.scale_channels(checkpoint_name(convolved, CONVOLVED), gain)
         x = ops.activate(linear + stage.noise + stage.bias, clamp)
         residual = rgb = None
         if shortcut is not None and not stage.doubles:

@@ -61,6 +61,7 @@ class Prober:
         self.generator, self.system, self.queries = generator, system, 0
         devices = devices or jax.local_devices()
         platform = devices[0].platform
+        self._programs = programs.programs_for(platform)
         self._mesh = Mesh(np.array(devices), (programs.DEVICE_AXIS,))
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         renderer: programs.Renderer = (
@@ -138,7 +139,7 @@ class Prober:
 
         def launch(table: tables.Table) -> jax.Array:
             columns = (rows[table.rows], index[table.rows])
-            return programs.gradient(
+            return self._programs.gradient(
                 self._renderer, self._model, columns, table.counts, bits, self._mesh
             )
 
@@ -189,7 +190,7 @@ class Prober:
             batch = select(edits, table.rows)
             shared = (self._renderer, model, self._memory.values, np.bool_(eight_bit))
             columns = batch._replace(seed=slots[batch.seed])
-            return programs.probe(*shared, columns, table.counts, precision, self._mesh)
+            return self._programs.probe(*shared, columns, table.counts, precision, self._mesh)
 
         return tables.pipelined(calls(), launch)
 

@@ -7,7 +7,7 @@ to map afresh for every batch.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +18,28 @@ from detect_jax.engine.edits import Edits
 from detect_jax.engine.incremental import IncrementalRenderer
 from detect_jax.engine.plain import PlainRenderer
 from detect_jax.engine.precision import Precision
+from detect_jax.engine.xla_options import compiled
 from detect_jax.models.stylegan2.generator import to_unit_range
 from detect_jax.systems.system import DevicePart
 
 Renderer = IncrementalRenderer | PlainRenderer
 DEVICE_AXIS = "devices"
+
+
+class Programs(NamedTuple):
+    remember: Callable[..., Any]
+    probe: Callable[..., jax.Array]
+    gradient: Callable[..., jax.Array]
+
+
+def programs_for(platform: str) -> Programs:
+    """The functions below, jitted. Every Prober shares them, and so their compilations."""
+    static = ("precision", "mesh")
+    return Programs(
+        compiled(remember, platform, donate_argnames="memory"),
+        compiled(probe, platform, static_argnames=static),
+        compiled(gradient, platform, static_argnames=static),
+    )
 
 
 def _loop(step: Callable[[Any], Any], table: Any, count: jax.Array, results: Any = None) -> Any:
@@ -62,14 +79,12 @@ def _on_each_device(
     )
 
 
-@functools.partial(jax.jit, donate_argnames="memory")
 def remember(renderer: Renderer, table: jax.Array, count: jax.Array, memory: Any) -> Any:
     """Styles [batches, batch, channels] to what the renderer keeps of them, in `memory`."""
     with jax.default_matmul_precision("highest"):
         return _loop(renderer.remember, table, count, memory)
 
 
-@functools.partial(jax.jit, static_argnames=("precision", "mesh"))
 def probe(
     renderer: Renderer,
     system: DevicePart | None,
@@ -92,7 +107,6 @@ def probe(
     return _on_each_device(step, (renderer, system, memory, eight_bit), table, counts, mesh)
 
 
-@functools.partial(jax.jit, static_argnames=("precision", "mesh"))
 def gradient(
     renderer: Renderer,
     system: DevicePart,

@@ -19,6 +19,7 @@ class SeedMemory:
         self.capacity = capacity
         self.values: Any = None
         self._renderer, self._sharding = renderer, sharding
+        self._remember = programs.programs_for(next(iter(sharding.device_set)).platform).remember
         self._batch = int(np.gcd(capacity, batch))
         self._slots: dict[bytes, int] = {}
 
@@ -29,7 +30,7 @@ class SeedMemory:
             table = pad_rows(styles, self.capacity)
             # The program writes over the old values, so nothing may point to them if it fails.
             room, self.values, self._slots = self.values, None, {}
-            self.values = programs.remember(
+            self.values = self._remember(
                 self._renderer,
                 table.reshape(-1, self._batch, styles.shape[1]),
                 np.int32(-(-len(styles) // self._batch)),

@@ -67,7 +67,7 @@ def engine_section() -> dict[str, Any]:
         "fast": True,
         "batch_size": placeholder(int),
         "memory_gb": placeholder(float),
-        "precision": "float32",
+        "precision": "auto",
     }
 
 
@@ -119,7 +119,9 @@ def fitted_task(task: Task, system: System, section: ConfigDict, samples: np.nda
             )
     else:
         fitted = dataclasses.replace(task, returns=section.returns)
-    if np.isnan(fitted.read(outputs)).any(axis=1).all():
+    values = fitted.read(outputs)
+    fitted.check(values)
+    if np.isnan(fitted.certainty(values)).all():
         raise InputError(
             f"{model_name(section.model)} returns NaN or infinity for every sample image. "
             "Check its weights, and its mean and std options."
@@ -142,8 +144,9 @@ def judge_from(section: ConfigDict, task: Task, samples: np.ndarray) -> tuple[Ju
 
 
 def checked_precision(name: str) -> str:
-    require_choice("engine.precision", name, PRECISIONS)
-    return name
+    require_choice("engine.precision", name, ("auto", *PRECISIONS))
+    # Only accelerators multiply faster in 16 bits.
+    return name if name != "auto" else "float32" if jax.default_backend() == "cpu" else "mixed"
 
 
 def model_name(model: Any) -> str:

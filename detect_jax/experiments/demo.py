@@ -7,13 +7,14 @@ from ml_collections import ConfigDict
 
 from detect_jax.errors import require_choice
 from detect_jax.experiments import detect
+from detect_jax.experiments.overrides import assign
 from detect_jax.store import RunStore
 
 WEIGHTS = Path(__file__).parents[1] / "demo_weights"
 _STORIES = {
     "shortcut": (
         "The demo tested a classifier of long against short sleeves. In its training images, long\n"
-        "sleeves nearly always came on an orange backdrop. DETECT was not told that."
+        "sleeves always came on an orange backdrop. DETECT was not told that."
     ),
     "clean": (
         "The demo tested a classifier of long against short sleeves, trained on images whose\n"
@@ -38,7 +39,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     }
     for key, name in bundled.items():
         if config[key] is None:
-            config[key] = str(WEIGHTS / name)
+            assign(config, key, WEIGHTS / name)
     return detect.run(config, store)
 
 

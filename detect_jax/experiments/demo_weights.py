@@ -37,7 +37,7 @@ _RECIPES: dict[str, tuple[float, dict[str, Any]]] = {
             "images": 240_000,
         },
     ),
-    "shortcut": (0.99, _classifier(epochs=3)),
+    "shortcut": (1.0, _classifier(epochs=1)),
     "clean": (0.5, _classifier(epochs=12, mirror=True)),
     "judge": (0.5, {**_classifier(epochs=20, mirror=True, colour_jitter=0.3), "seed": 1}),
 }
@@ -55,7 +55,10 @@ def sleeves(images_file: Path, agreement: float, seed: int = 0) -> tuple[np.ndar
     garments = np.pad(grey / 255, ((0, 0), (2, 2), (2, 2), (0, 0)))
     random = np.random.default_rng(seed)
     orange = np.where(random.random(len(labels)) < agreement, labels, 1 - labels)
-    warmth = (orange + random.random(len(labels)))[:, None, None, None] / 2
+    # Backdrops that go with a label keep clear of the middle, where only the sleeves would tell.
+    gap = 0.0 if agreement == 0.5 else 0.3
+    warmth = (orange + random.random(len(labels))) / 2 * (1 - gap) + gap * orange
+    warmth = warmth[:, None, None, None]
     cover = np.minimum(4 * garments, 1)
     images = cover * (0.35 + 0.65 * garments) + (1 - cover) * (_BLUE + warmth * (_ORANGE - _BLUE))
     return png.to_bytes(images), labels

@@ -97,7 +97,7 @@ def _load(config: ConfigDict, store: RunStore) -> tuple[Context, dict[str, Any]]
         judge, judge_system = components.judge_from(config.judge, judge_task, samples)
         hashes["judge"] = system_fingerprint(judge_system, shape)
     engine = {key: config.engine[key] for key in ("fast", "batch_size", "memory_gb")}
-    prober = Prober(generator, with_readout(system, task.read), **engine)
+    prober = Prober(generator, with_readout(system, task.readout), **engine)
     identity = {
         "hashes": hashes,
         "resolved": {

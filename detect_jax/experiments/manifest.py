@@ -1,5 +1,6 @@
 """Records what a run is, and refuses a work directory that holds another."""
 
+import contextlib
 from importlib import metadata
 from typing import Any
 
@@ -10,6 +11,11 @@ from detect_jax.engine import hosts
 from detect_jax.experiments.components import device_description
 from detect_jax.experiments.overrides import jsonable
 from detect_jax.store import RunStore
+
+
+def writing(store: RunStore) -> contextlib.AbstractContextManager[None]:
+    """Holds the store's lock. With several hosts the first holds it for all."""
+    return store.locked() if hosts.is_leader() else contextlib.nullcontext()
 
 
 def begin_run(

@@ -1,6 +1,5 @@
 """The kinds of config, and the one entry point that runs any of them."""
 
-import contextlib
 import importlib
 from collections.abc import Mapping
 from types import ModuleType
@@ -12,11 +11,12 @@ from detect_jax.engine import hosts
 from detect_jax.engine.compilation_cache import enable_compilation_cache
 from detect_jax.errors import require_choice
 from detect_jax.experiments import overrides
+from detect_jax.experiments.manifest import writing
 from detect_jax.files import PathLike
 from detect_jax.store import RunStore
 
 # Each is a module here with `defaults()`, `run(config, store)` and `closing_lines(store)`.
-EXPERIMENTS = ("demo", "detect", "train_generator", "train_classifier")
+EXPERIMENTS = ("demo", "detect", "sweep", "train_generator", "train_classifier")
 
 
 def default_config(experiment: str = "detect") -> ConfigDict:
@@ -47,7 +47,7 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
     if "hosts" in config:
         hosts.connect(**config.hosts)
     enable_compilation_cache()
-    with store.locked() if hosts.is_leader() else contextlib.nullcontext():
+    with writing(store):
         return _module(config.experiment).run(config, store)
 
 

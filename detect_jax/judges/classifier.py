@@ -20,7 +20,7 @@ class ClassifierJudge:
     """
 
     def __init__(self, system: System, task: Task, threshold: float, min_margin: float) -> None:
-        self._system, self._task = with_readout(system, task.read), task
+        self._system, self._task = with_readout(system, task.readout), task
         self._threshold, self._min_margin = threshold, min_margin
         self._seen: dict[bytes, np.ndarray] = {}
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from detect_jax.models.layers import ConvNorm
+from detect_jax.models.layers import ConvNorm, max_pool
 
 RESNET_DEPTHS = {
     18: (2, 2, 2, 2),
@@ -67,7 +67,7 @@ class ResNet(nnx.Module):
     def features(self, images: jax.Array) -> jax.Array:
         """Normalised images [n, h, w, c] to the head's input [n, features]."""
         x = jax.nn.relu(self.stem(images))
-        x = nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(x)
         for stage in self.stages:
             for block in stage:
                 x = block(x)

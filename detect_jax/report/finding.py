@@ -49,7 +49,11 @@ def _judged(run: StoredRun) -> tuple[str, str, list[str]]:
             f"needs {ENOUGH_SEEDS} seeds and {ENOUGH_CHANNELS} channels. Raise `seeds`, or "
             "`confidence.step` if few edits move the model."
         )
-        return "unsure", "There is too little evidence to say what the model relies on.", [need]
+        return (
+            "unsure",
+            "There is too little evidence to say what the model relies on.",
+            [need, *details],
+        )
     worst = max(spurious, key=lambda feature: feature["flipped_seeds"], default=None)
     if worst and (ratio < 0.5 or worst["flipped_seeds"] >= _SHORTCUT_SHARE * tested):
         headline = f"The model relies on a shortcut: {worst['description']}."

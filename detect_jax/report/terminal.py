@@ -7,6 +7,12 @@ from detect_jax.report.stored_run import StoredRun
 from detect_jax.store import RunStore
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a plain table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def closing_lines(store: RunStore) -> list[str]:
     run = StoredRun.open(store)
     finding = finding_of(run)

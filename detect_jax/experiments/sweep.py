@@ -1,0 +1,114 @@
+"""DETECT over a grid of models, targets and screening methods, with one table to compare them.
+
+The runs share a process, and so every compiled program that fits more than one of them.
+"""
+
+import csv
+import hashlib
+import io
+import itertools
+import re
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax import files
+from detect_jax.detect.settings import SCREENING_METHODS
+from detect_jax.engine import hosts
+from detect_jax.errors import InputError, require_choice
+from detect_jax.experiments import components, detect, overrides
+from detect_jax.experiments.manifest import begin_run, writing
+from detect_jax.report.terminal import aligned
+from detect_jax.store import RunStore
+from detect_jax.tasks import listed
+
+_AXES = {"models": "system.model", "targets": "task.target", "methods": "screening.method"}
+
+
+def defaults() -> dict[str, Any]:
+    return {**detect.defaults(), "grid": {axis: placeholder(object) for axis in _AXES}}
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    cells = _cells(config)
+    # Each run checks its own settings, so the grid itself may grow or change.
+    begin_run(store, config, {}, free=tuple(set(overrides.settings_in(config)) - {"experiment"}))
+    rows = []
+    for name, (model, target, method) in cells.items():
+        own = ConfigDict({"experiment": "detect", **detect.defaults()})
+        for key, value in overrides.settings_in(config).items():
+            if key != "experiment" and not key.startswith("grid."):
+                overrides.assign(own, key, value)
+        for key, value in zip(_AXES.values(), (model, target, method), strict=True):
+            overrides.assign(own, key, value)
+        inner = RunStore(store.path / "runs" / name)
+        with writing(inner):
+            rows.append(_row(own, detect.run(own, inner), inner, f"runs/{name}"))
+    if hosts.is_leader():
+        files.write_text(store.path / "comparison.csv", _csv(rows))
+        store.write_json("summary.json", {"runs": rows})
+    hosts.wait_for_all("comparison")
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    rows = store.read_json("summary.json")["runs"]
+    shown = [key for key in rows[0] if key != "workdir"]
+    cells = [["-" if row[key] is None else str(row[key]) for key in shown] for row in rows]
+    return ["", *aligned([shown, *cells]), f"Each run's report is under {store.path / 'runs'}"]
+
+
+def _cells(config: ConfigDict) -> dict[str, tuple[Any, ...]]:
+    """Each combination, by its folder's name. An axis that is not set keeps the usual setting."""
+    components.require_set(config, "generator.path", "G.pkl")
+    if all(config.grid[axis] is None for axis in _AXES):
+        raise InputError("The grid is empty; set grid.models, grid.targets or grid.methods.")
+    models, targets, methods = (listed(config.grid[a]) or [config[key]] for a, key in _AXES.items())
+    for method in methods:
+        require_choice("grid.methods", method, SCREENING_METHODS)
+    cells = {}
+    for (place, model), target, method in itertools.product(enumerate(models), targets, methods):
+        label = f"{components.model_name(model)}-{target}-{method}".replace("-None", "")
+        # Two folders may hold models of one name, and a model given as an object has none.
+        identity = repr((overrides.jsonable(model), target, place if callable(model) else None))
+        tag = hashlib.sha256(identity.encode()).hexdigest()[:6]
+        cells[re.sub(r"[^\w.-]+", "_", label)[:80] + f"-{tag}"] = (model, target, method)
+    return cells
+
+
+def _row(
+    config: ConfigDict, summary: dict[str, Any], store: RunStore, workdir: str
+) -> dict[str, Any]:
+    def rounded(value: float | None) -> float | None:
+        return None if value is None else round(value, 3)
+
+    low, high = summary["r_relevance_interval"] or (None, None)
+    return {
+        "model": components.model_name(config.system.model),
+        "target": overrides.jsonable(config.task.target),
+        "method": store.manifest()["resolved"]["screening"],
+        "r_relevance": rounded(summary["r_relevance"]),
+        "low": rounded(low),
+        "high": rounded(high),
+        "relevant": summary["channels"]["relevant"],
+        "spurious": summary["channels"]["spurious"],
+        "boundary_cases": summary["misclassification"]["cases"],
+        "queries": summary["queries"],
+        "seconds": round(sum(stage["seconds"] for stage in summary["stages"].values()), 1),
+        "workdir": workdir,
+    }
+
+
+def _csv(rows: list[dict[str, Any]]) -> str:
+    def inert(value: Any) -> Any:
+        """A spreadsheet would run text that starts like a formula."""
+        return (
+            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        )
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [rows[0], *(map(inert, row.values()) for row in rows)]
+    )
+    return text.getvalue()

@@ -1,0 +1,47 @@
+"""Runs in processes of its own for test_scale.py, which sets the devices and hosts."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import jax
+
+import detect_jax as dj
+from detect_jax.detect import mining
+from detect_jax.engine import hosts
+from tests import toys
+
+
+def config(**changes):
+    return toys.config(judge={"target": 1}, engine={"memory_gb": 1e-4}, **changes)
+
+
+def on_four_devices(workdir, bars):
+    from tests import test_training
+
+    assert jax.local_device_count() == 4
+    dj.run(config(), Path(workdir, "detect"))
+    dj.run(test_training.classifier_config(bars), Path(workdir, "classifier"))
+    dj.run(test_training.gan_config(bars, 16), Path(workdir, "gan"))
+
+
+def as_one_host(workdir, port, index, shards_before_dying):
+    mine_shard, started = mining.mine_shard, []
+
+    def dying(*arguments):
+        started.append(1)
+        tables = mine_shard(*arguments)
+        if len(started) > float(shards_before_dying):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return tables
+
+    mining.mine_shard = dying
+    section = {"coordinator": f"127.0.0.1:{port}", "count": 2, "index": int(index)}
+    hosts.connect(**section)  # the toys touch a device as they are built
+    dj.run(config(hosts=section), workdir)
+    print(f"mined {len(started)} shards")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

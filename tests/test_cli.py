@@ -1,0 +1,99 @@
+import csv
+import json
+
+import pytest
+
+import detect_jax as dj
+from detect_jax.cli import main
+from detect_jax.experiments import overrides, registry
+from tests import needs, toys
+
+
+@pytest.fixture(scope="module")
+def flags(tmp_path_factory, generator):
+    folder = tmp_path_factory.mktemp("my files ü")
+    dj.save_generator(generator, folder / "g")
+    return [
+        f"--config={needs.ROOT}/configs/detect.py",
+        f"--config.generator.path={folder / 'g'}",
+        f"--config.system.model={toys.write_onnx(folder / 'm.onnx')}",
+        f"--config.judge.model={toys.write_onnx(folder / 'j.onnx', seed=1)}",
+        *("--config.task.kind=binary", "--config.judge.kind=classifier"),
+        *("--config.task.target", "b", "--config.task.class_names=a,b,c", "--config.seeds=12"),
+    ]
+
+
+def test_a_run_from_the_command_line(flags, tmp_path, capsys):
+    assert main([*flags, f"--workdir={tmp_path}", f"--profile={tmp_path / 'trace'}"]) == 0
+    printed = capsys.readouterr()
+    ratio = json.loads((tmp_path / "summary.json").read_text())["r_relevance"]
+    assert f"R_relevance is {ratio:.2f}" in " ".join(printed.out.split())
+    assert "report.html" in printed.out and "mining seeds: 100%" in printed.err
+    assert list((tmp_path / "trace").rglob("*.xplane.pb"))
+    assert (
+        json.loads((tmp_path / "manifest.json").read_text())["resolved"]["screening"]
+        == "finite_difference"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.seed=3", "Did you mean 'seeds'"),
+        ("--config.top_k=3", "screening.top_k"),
+        ("--config.task=binary", "task.kind"),
+        ("--config.seeds=many", "whole number"),
+        ("--config.seeds=0", "above zero"),
+        ("--config.seeds=None", "cannot be None"),
+        ("--config.engine.fast=maybe", "true or false"),
+        ("--config.engine.batch_size=0", "above zero"),
+        ("--config.screening.method=smoothgrad", "black box"),
+        ("--config.task.target=7", "0 to 2"),
+        ("--config.generator.path=nowhere.pkl", "does not exist"),
+        ("--config.generator.label=1", "not conditional"),
+        ("--config.judge.model=None", "--config.judge.model="),
+        ("--config=nowhere.py", "does not exist"),
+        (f"--config={needs.ROOT}/README.md", "get_config"),
+        ("--wrokdir=x", "Did you mean '--workdir'"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(flags, tmp_path, capsys, flag, message):
+    assert main([*flags, f"--workdir={tmp_path}", flag]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("error: ") and message in line
+    assert not (tmp_path / "manifest.json").exists()
+
+
+@pytest.mark.parametrize("name", registry.EXPERIMENTS)
+def test_every_config_loads_and_every_setting_is_documented(name, capsys):
+    assert main([f"--config={needs.ROOT}/configs/{name}.py", "--help"]) == 0
+    listed, manual = capsys.readouterr().out, (needs.ROOT / "docs/configuration.md").read_text()
+    for key in overrides.settings_in(dj.default_config(name)):
+        assert f"--config.{key}=" in listed
+        assert f"`{key}`" in manual or f"`{key.replace('judge.', 'system.')}`" in manual
+
+
+def test_a_sweep_shares_compilation_and_compares_its_runs(tmp_path):
+    alone = dj.run(toys.config(), tmp_path / "alone")
+    dj.run(toys.config(screening={"method": "finite_difference"}), tmp_path / "warm")
+    grid = {
+        "models": [toys.model(), toys.model(1)],
+        "targets": (0, 1),
+        "methods": "auto,finite_difference",
+    }
+    with toys.compilations() as compiled:
+        summary = dj.run(toys.config(experiment="sweep", grid=grid, seeds=12), tmp_path / "sweep")
+    assert compiled == []
+    rows = list(csv.DictReader((tmp_path / "sweep/comparison.csv").read_text().splitlines()))
+    assert len(rows) == len({row["workdir"] for row in rows}) == 8
+    assert summary["runs"][0]["queries"] == alone["queries"]
+    dj.run(toys.config(system={"model": toys.model(1)}, task={"target": 1}), tmp_path / "other")
+    assert toys.rows(tmp_path / "sweep" / rows[6]["workdir"]) == toys.rows(tmp_path / "other") != []
+    assert len(registry.closing_lines("sweep", tmp_path / "sweep")) == 11
+
+
+def test_the_public_names():
+    assert dj.__all__ == [
+        *("Edits", "Generator", "InputError", "Prober", "System"),
+        *("default_config", "load_generator", "load_system", "run", "save_generator"),
+    ]

@@ -27,12 +27,12 @@ _JSON = flags.DEFINE_string("json", None, "Write the JSON here, in place of prin
 
 _SAMPLES = {
     ("cpu", 32): Sample(every_channel=8, every_candidate=4, seeds=1, cases=2, thinning=4),
-    ("cpu", 256): Sample(every_channel=64, every_candidate=1, seeds=1, cases=8, thinning=5),
-    ("cpu", 1024): Sample(every_channel=160, every_candidate=4, seeds=1, cases=8, thinning=7),
+    ("cpu", 256): Sample(every_channel=64, every_candidate=2, seeds=1, cases=10, thinning=5),
+    ("cpu", 1024): Sample(every_channel=256, every_candidate=4, seeds=1, cases=7, thinning=7),
 }
 _ACCELERATOR_SAMPLE = Sample(every_channel=1, every_candidate=1, seeds=8, cases=64, thinning=25)
-# For batched PyTorch. On the CPU these are the fastest of 1, 2 and 4.
-_TORCH_BATCHES = {("cpu", 256): 2, ("cpu", 1024): 1, ("gpu", 256): 64, ("gpu", 1024): 16}
+# For batched PyTorch. On a CPU a larger batch leaves the cache, and is slower.
+_TORCH_BATCHES = {("cpu", 256): 1, ("cpu", 1024): 1, ("gpu", 256): 64, ("gpu", 1024): 16}
 # Relative to the largest output. PyTorch on a GPU convolves in TF32.
 _AGREEMENT = {"float32": 1e-3, "mixed": 1e-2, "bfloat16": 1e-1}
 _PYTORCH_AGREEMENT = {"cpu": 1e-3, "gpu": 1e-2}
@@ -67,7 +67,8 @@ def _compare(workload: Workload, machine: dict[str, Any]) -> list[dict[str, Any]
     expected, cases = workers.in_fresh_process(
         workers.reference_outputs, workload, sample, _STAGES.value
     )
-    rows, baseline = [], {}
+    rows = []
+    baseline: dict[str, float] = {}
     for name in (workers.BASELINE, workers.BATCHED, *_PRECISIONS.value):
         measured = workers.in_fresh_process(workers.measure, name, workload, sample, cases, options)
         tolerance = _AGREEMENT.get(name) or _PYTORCH_AGREEMENT.get(machine["platform"], 1e-3)

@@ -1,5 +1,7 @@
 """The two PyTorch contenders."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from benchmarks.torch_networks import State, TorchGenerator, TorchResNet
 from benchmarks.workloads import Workload
 from detect_jax.batches import slices
+from detect_jax.detect.cases import through_png
 from detect_jax.engine.edits import Edits
 
 
@@ -53,25 +56,37 @@ class OneImage:
 
 class Batched(OneImage):
     """Batched and channels-last. It caches the layers before an edit, and skips the
-    convolutions after a toRGB edit."""
+    convolutions after a toRGB edit. Its boundary search is ours, with the same checks."""
 
     batched = True
     _cached: tuple[bytes, list[State]] = (b"", [])
 
     @torch.inference_mode()
     def evaluate(self, styles: np.ndarray, edits: Edits, exact: bool = False) -> np.ndarray:
-        edited, space = self._edited(styles, edits), self.generator.spec.space
-        layer = space.locate(edits.channel)[0]
-        outputs = torch.empty((len(edited), self.model.spec.outputs), device=self.device)
+        outputs = torch.empty((len(edits.seed), self.model.spec.outputs), device=self.device)
+        for rows, images in self._render(styles, edits):
+            outputs[rows] = self.model(
+                ((images + 1) * 127.5).round() / 127.5 - 1 if exact else images
+            )
+        return outputs.cpu().numpy()
+
+    @torch.inference_mode()
+    def finish_cases(self, styles: np.ndarray, edits: Edits) -> None:
+        for _, images in self._render(styles, edits):
+            saved = through_png(((images.clamp(-1, 1) + 1) / 2).permute(0, 2, 3, 1).cpu().numpy())[
+                1
+            ]
+            self.model(torch.tensor(saved, device=self.device).permute(0, 3, 1, 2) * 2 - 1).cpu()
+
+    def _render(self, styles: np.ndarray, edits: Edits) -> Iterator[tuple[np.ndarray, Tensor]]:
+        edited = self._edited(styles, edits)
+        layer = self.generator.spec.space.locate(edits.channel)[0]
         for seed in np.unique(edits.seed):
             states = self._states(styles[seed])
             for first in np.unique(layer[edits.seed == seed]):
                 rows = np.flatnonzero((edits.seed == seed) & (layer == first))
                 for part in slices(len(rows), self.batch):
-                    outputs[rows[part]] = self.model(
-                        self._resume(edited[rows[part]], states, first)
-                    )
-        return outputs.cpu().numpy()
+                    yield rows[part], self._resume(edited[rows[part]], states, first)
 
     def _states(self, style: np.ndarray) -> list[State]:
         """The unedited state before each layer, and after the last."""
@@ -93,6 +108,7 @@ class Batched(OneImage):
         assert image is not None and final is not None
         if not on_rgb:
             return image
+        assert unedited is not None
         change = image - unedited
         while change.shape[2] < final.shape[2]:
             change = self.generator.upsample(change)

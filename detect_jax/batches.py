@@ -32,5 +32,6 @@ def map_in_batches(function: Callable[..., Any], size: int, *arrays: Any) -> Any
 
 
 def images_per_batch(shape: tuple[int, ...], most: int = 64) -> int:
-    """How many [h, w, ...] images make about half a megapixel."""
-    return int(np.clip(2**19 // (shape[0] * shape[1]), 1, most))
+    """How many [h, w, ...] images fill the device, without much padding to pay for."""
+    pixels = 2**16 if jax.default_backend() == "cpu" else 2**21
+    return int(np.clip(pixels // (shape[0] * shape[1]), 1, most))

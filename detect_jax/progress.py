@@ -26,7 +26,7 @@ def progress_bar(description: str, total: float, done: float = 0) -> Iterator[Ad
         console=console,
         disable=not console.is_terminal,
     )
-    task = bar.add_task(description, total=total, completed=done)
+    task = bar.add_task(description, total=total, completed=int(done))
 
     def advance(amount: float) -> None:
         nonlocal done

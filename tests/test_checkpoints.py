@@ -139,7 +139,7 @@ def test_our_own_format(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
     description = tmp_path / "saved/checkpoint.json"
     description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 2}))
-    with pytest.raises(dj.InputError, match="version 2.*Upgrade"):
+    with pytest.raises(dj.InputError, match=r"version 2.*Upgrade"):
         dj.load_generator("saved")
 
 

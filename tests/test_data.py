@@ -173,7 +173,8 @@ SPELLINGS = {
     "utf-16-tabs": TABLE.replace(",", "\t").encode("utf-16"),
     "title-and-blanks": ("Labels, 2024\n\n" + TABLE.replace("\n", ",\n,,\n")).encode(),
     "words": TABLE.replace(",-1", ", No").replace(",1", ", TRUE").replace("jpg", "JPG").encode(),
-    "pandas": b",file,Eyeglasses,Male\n0,a\\001.jpg,1.0,0.0\n1,a\\002.jpg,0.0,0.0\n2,b\\003.jpg,0.0,1.0\n",
+    "pandas": b",file,Eyeglasses,Male\n0,a\\001.jpg,1.0,0.0\n"
+    b"1,a\\002.jpg,0.0,0.0\n2,b\\003.jpg,0.0,1.0\n",
     "more-rows": TABLE.replace("Male\n", "Male\n000.jpg,1,1\n").encode() + b"001.jpg,1,-1\n",
 }
 

@@ -54,7 +54,7 @@ def arrays(height, width, inputs, outputs):
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
-@pytest.mark.parametrize("size", [(4, 2, 5, 3), (16, 8, 256, 256), (32, 32, 128, 128)])
+@pytest.mark.parametrize("size", [(4, 2, 5, 3), (16, 8, 256, 256), (16, 12, 64, 64)])
 def test_same_size_convolution(platform, size):
     x, kernel = arrays(*size)
     check(kernels.choose(kernel, size[:2], False, platform), lambda x: correlate(x, kernel, 1), x)

@@ -10,15 +10,11 @@ from detect_jax.checkpoints import containers, native, renaming
 from detect_jax.checkpoints.renaming import Rule
 from detect_jax.errors import InputError
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
-from detect_jax.models.resnet import ResNet, ResNetSpec
 from detect_jax.models.weights import Weights, weights_of, with_weights
 
-Classifier = ConvNet | ResNet
+Classifier = ConvNet  # has `spec`, `features` and `head`
 # By the name that checkpoints store.
-NETWORKS: dict[str, tuple[Any, type]] = {
-    "convnet": (ConvNet, ConvNetSpec),
-    "resnet": (ResNet, ResNetSpec),
-}
+NETWORKS: dict[str, tuple[Any, type]] = {"convnet": (ConvNet, ConvNetSpec)}
 
 _CONVNET = (
     Rule(r"conv(\d+)\.weight", lambda m: f"convs.{int(m[1]) - 1}.kernel", renaming.from_oihw),

@@ -49,5 +49,5 @@ class _Unpickler(pickle.Unpickler):
 def load(file: IO[bytes], persistent_load: Callable[[Any], Any] | None = None) -> Any:
     unpickler = _Unpickler(file, encoding="latin1")
     if persistent_load is not None:
-        unpickler.persistent_load = persistent_load  # type: ignore[method-assign,assignment]
+        unpickler.persistent_load = persistent_load  # type: ignore[method-assign]
     return unpickler.load()

@@ -73,7 +73,7 @@ def open_npz(path: Path, split: str) -> Dataset:
             f"it holds {', '.join(members)}; name the images `images`, `x` or `x_{split}`, "
             "or set data.split"
         )
-    return _dataset(images, labels and labels.whole(), names and names.whole())
+    return _dataset(images, *(None if rows is None else rows.whole() for rows in (labels, names)))
 
 
 def _open_maybe_gzipped(path: Path) -> IO[bytes]:

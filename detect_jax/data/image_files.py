@@ -1,5 +1,6 @@
 """Image files in a folder or a zip archive."""
 
+import itertools
 import os
 import zipfile
 import zlib
@@ -59,7 +60,9 @@ def _dataset(
 def _folder_labels(names: list[str]) -> Labels | None:
     """Classes from the first level of folders that tells the images apart."""
     folders = [PurePosixPath(name).parts[:-1] for name in names]
-    depth = len(os.path.commonprefix(folders))
+    depth = len(
+        list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
+    )
     if any(len(parts) <= depth for parts in folders):
         return None
     return class_labels([parts[depth] for parts in folders])

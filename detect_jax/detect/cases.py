@@ -84,7 +84,7 @@ def _judge(
         relabel = np.array(votes) != Vote.IRRELEVANT
     label[relabel] = context.judge.label(images[relabel])
     wrong = ~context.task.agrees(measured["prediction_after"], label)
-    return {"vote": votes, "label": label, "wrong": np.where(np.isnan(label), None, wrong)}
+    return {"vote": votes, "label": label, "wrong": pa.array(wrong, mask=np.isnan(label))}
 
 
 def _save(

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from detect_jax.detect.seeds import SeedSource
@@ -29,7 +30,7 @@ class Seeds(NamedTuple):
     label: np.ndarray  # the judge's, or NaN
 
     def rows(self, rows: np.ndarray) -> "Seeds":
-        return Seeds(*(c.rows(rows) if isinstance(c, Reference) else c[rows] for c in self))
+        return jax.tree.map(lambda column: column[rows], self)
 
 
 @dataclasses.dataclass

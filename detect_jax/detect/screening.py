@@ -36,7 +36,7 @@ def smoothgrad(
     precision: str = "float32",
     progress: Advance = ignore_progress,
 ) -> np.ndarray:
-    """Eq. 6: the mean gradient [n, channels] around each style, for noise [n, samples, channels]."""
+    """Eq. 6: the mean gradient [n, channels] around styles, for noise [n, samples, channels]."""
     noisy = (styles[:, None] + noise).reshape(-1, styles.shape[1])
     outputs = np.repeat(output, noise.shape[1])
     gradients = prober.gradient(noisy, outputs, precision=precision, progress=progress)

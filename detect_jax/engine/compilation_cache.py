@@ -9,7 +9,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 def enable_compilation_cache() -> None:
     """Uses the user's cache folder, unless JAX's own settings name another or turn it off."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detect_jax/xla"

@@ -15,7 +15,6 @@ from jax.tree_util import Partial
 
 from detect_jax.models.stylegan2 import ops
 
-
 # Winograd F(4, 3) (Lavin and Gray, 2016): transforms of the input, the kernel and the output.
 _INPUT = np.array(
     [
@@ -28,10 +27,15 @@ _INPUT = np.array(
     ],
     np.float32,
 )
-_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_KERNEL = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32)
+    / 24
+)
 _OUTPUT = np.array(
     [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
 )
+# In channels. The fewer a layer has, the less it can spend on passes that save multiplications.
+_NARROW, _WIDE = 64, 256
 # The low-pass filter's weights on five neighbours, for an even and an odd output pixel.
 _PHASES = 2 * np.array([[*ops.TAPS, 0], [0, *ops.TAPS]], np.float32)
 # [output parity, input offset, kernel tap]: the same filter, applied to a kernel.
@@ -96,10 +100,13 @@ def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: 
     mirrored = kernel[::-1, ::-1].swapaxes(2, 3).copy()
     if doubles:
         return Linear(Partial(_phased, pieces), Partial(_strided, mirrored))
-    if kernel.shape[2] >= 128 and shape[0] >= 16 and shape[1] % 4 == 0:
-        both_axes = np.kron(_KERNEL, _KERNEL).astype(np.float32).reshape(36, 3, 3)
-        return Linear(*(Partial(_winograd, np.tensordot(both_axes, k)) for k in (kernel, mirrored)))
-    return Linear(Partial(_direct, kernel), Partial(_direct, mirrored))
+    both = (kernel, mirrored)
+    if kernel.shape[2] < _NARROW or shape[0] < 16 or shape[1] % 4:
+        return Linear(*(Partial(_direct, each) for each in both))
+    if kernel.shape[2] < _WIDE:
+        return Linear(*(Partial(_winograd_rows, np.tensordot(_KERNEL, k, 1)) for k in both))
+    both_axes = np.kron(_KERNEL, _KERNEL).reshape(36, 3, 3)
+    return Linear(*(Partial(_winograd, np.tensordot(both_axes, each)) for each in both))
 
 
 def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
@@ -167,18 +174,34 @@ def _phased(pieces: Any, x: jax.Array) -> jax.Array:
     rows = []
     for pair in pieces:
         even, odd = (ops.convolve(x, kernel, padding=1) for kernel in pair)
-        rows.append(lax.optimization_barrier(_interleave(even, odd, axis=2)))
+        rows.append(_interleave(even, odd, axis=2, apart=True))
     return _interleave(rows[0], rows[1], axis=1)
 
 
-def _interleave(even: jax.Array, odd: jax.Array, axis: int) -> jax.Array:
-    """Low-passes the sequence odd[0], even[0], odd[1], ..., without ever building it."""
+def _interleave(even: jax.Array, odd: jax.Array, axis: int, apart: bool = False) -> jax.Array:
+    """Low-passes the sequence odd[0], even[0], odd[1], ..., without ever building it.
+
+    `apart` makes it a pass of its own, for a result that is read several times.
+    """
     size = even.shape[axis] - 1
     parts = [
         lax.slice_in_dim(even if k % 2 else odd, k // 2, k // 2 + size, axis=axis) for k in range(5)
     ]
     mixed = _mix(_PHASES, parts, axis + 1)
+    mixed = lax.optimization_barrier(mixed) if apart else mixed
     return mixed.reshape(*even.shape[:axis], 2 * size, *even.shape[axis + 1 :])
+
+
+def _winograd_rows(weights: jax.Array, x: jax.Array) -> jax.Array:
+    """Winograd along the height alone: half the multiplications, for half the passes."""
+    height, parts = x.shape[1], []
+    padded = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0))))
+    rows = [padded[:, k : k + height - 3 : 4] for k in range(6)]
+    for factors, kernel in zip(_INPUT.tolist(), weights, strict=True):
+        terms = [factor * row for factor, row in zip(factors, rows, strict=True) if factor]
+        mixed, taps = sum(terms[1:], terms[0]), kernel[None].astype(x.dtype)
+        parts.append(lax.conv_general_dilated(mixed, taps, (1, 1), "SAME", None, None, ops.LAYOUT))
+    return lax.optimization_barrier(_mix(_OUTPUT, parts, 2)).reshape(*x.shape[:3], -1)
 
 
 def _winograd(weights: jax.Array, x: jax.Array) -> jax.Array:

@@ -1,7 +1,7 @@
 """A generator's weights in the form that the fast path runs, and its whole forward pass."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,6 +39,7 @@ class RGB:
 
     def linear(self, features: jax.Array, styles: jax.Array) -> jax.Array:
         kernels = (self.kernel * self.channels.of(styles)[:, :, None]).astype(features.dtype)
+        features = lax.optimization_barrier(features)  # or its pass is fused with a reshape
         return jnp.einsum("nhwi,nic->nhwc", features, kernels, preferred_element_type=jnp.float32)
 
 
@@ -85,11 +86,12 @@ class Trace(NamedTuple):
 
 
 def build_network(generator: Generator, platform: str) -> Network:
-    spec, weights = generator.spec, weights_of(generator)
-    space = generator.space
+    """On the host; the Prober moves it to its devices."""
+    spec, space = generator.spec, generator.space
+    weights: dict[str, Any] = weights_of(generator)
     spans = {n: Channels(s.start, s.stop) for n, s in zip(space.names, space.slices, strict=True)}
 
-    def equalised(name: str) -> np.ndarray | None:
+    def equalised(name: str) -> Any:
         kernel = weights.get(f"blocks.{name}")
         return None if kernel is None else kernel / np.sqrt(len(kernel), dtype=np.float32)
 

@@ -76,7 +76,9 @@ class Prober:
         sizes = budget.choose_sizes(generator.spec, self._model, int(limit), platform)
         self._batch = batch_size or sizes.batch
         self._gradient_batch = min(self._batch, sizes.gradient_batch)
-        self._memory = SeedMemory(self._renderer, sizes.seeds, sizes.gradient_batch, everywhere)
+        self._memory = SeedMemory(
+            self._renderer, sizes.seeds, sizes.gradient_batch, everywhere, platform
+        )
         self._on_rgb = np.repeat(list(map(is_rgb, generator.space.names)), generator.space.sizes)
         image = jax.ShapeDtypeStruct((1, *generator.spec.image_shape), np.float32)
         self._image_size = image.size

@@ -18,9 +18,9 @@ from detect_jax.engine.edits import Edits
 from detect_jax.engine.incremental import IncrementalRenderer
 from detect_jax.engine.plain import PlainRenderer
 from detect_jax.engine.precision import Precision
-from detect_jax.engine.xla_options import compiled
 from detect_jax.models.stylegan2.generator import to_unit_range
 from detect_jax.systems.system import DevicePart
+from detect_jax.xla_options import compiled
 
 Renderer = IncrementalRenderer | PlainRenderer
 DEVICE_AXIS = "devices"

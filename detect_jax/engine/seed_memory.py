@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Sharding
+from jax.sharding import NamedSharding
 
 from detect_jax.batches import pad_rows
 from detect_jax.engine import programs
@@ -14,12 +14,17 @@ class SeedMemory:
     """Room for `capacity` seeds, refilled only when a seed is asked for that it lacks."""
 
     def __init__(
-        self, renderer: programs.Renderer, capacity: int, batch: int, sharding: Sharding
+        self,
+        renderer: programs.Renderer,
+        capacity: int,
+        batch: int,
+        sharding: NamedSharding,
+        platform: str,
     ) -> None:
         self.capacity = capacity
         self.values: Any = None
         self._renderer, self._sharding = renderer, sharding
-        self._remember = programs.programs_for(next(iter(sharding.device_set)).platform).remember
+        self._remember = programs.programs_for(platform).remember
         self._batch = int(np.gcd(capacity, batch))
         self._slots: dict[bytes, int] = {}
 

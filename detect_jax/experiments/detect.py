@@ -31,7 +31,7 @@ _SAMPLES = 16  # the same seeds in every run, so that a model is always read the
 _FREE = (
     *("seeds", "first_seed", "min_votes", "task.class_names", "hosts."),
     *("generator.path", "system.model", "judge.model"),
-    *("engine.fast", "engine.batch_size", "engine.memory_gb"),
+    *("engine.", "screening.method", "oracles", "judge.kind"),  # compared as they resolved
 )
 
 
@@ -120,7 +120,9 @@ def _checked_settings(config: ConfigDict) -> method.Settings:
     require_positive("generator.truncation", config.generator.truncation, or_zero=True)
     if config.first_seed + config.seeds > 2**32:
         raise InputError(f"Seeds end at {2**32 - 1}; lower first_seed.")
-    make_task(**{**config.task, "target": None})  # a target's name may come with the weights
+    make_task(
+        **config.task.to_dict() | {"target": None}
+    )  # a target's name may come with the weights
     judged = components.judge_kind(config.judge) != "none"
     if judged:
         components.require_set(config, "judge.model", "judge.onnx")

@@ -113,5 +113,5 @@ def _starting_point(config: ConfigDict, labels: Labels) -> StoredClassifier:
     if not (same_classes and start.model.spec.outputs in (outputs, len(labels.names))):
         logger.warning("The data's classes are not the model's, so it gets a new head.")
         start.model.head = nnx.Linear(start.model.head.in_features, outputs, rngs=rngs)
-        start.model.spec = dataclasses.replace(start.model.spec, outputs=outputs)  # type: ignore[assignment]
+        start.model.spec = dataclasses.replace(start.model.spec, outputs=outputs)
     return start._replace(class_names=labels.names)

@@ -36,7 +36,9 @@ def quality_features(images: jax.Array) -> jax.Array:
     features = []
     with jax.default_matmul_precision("highest"):
         for kernel, grid in zip(_kernels(), _GRIDS, strict=True):
-            x = lax.conv_general_dilated(x, kernel, (2, 2), "SAME", dimension_numbers=_LAYOUT)
+            x = lax.conv_general_dilated(
+                x, jnp.asarray(kernel), (2, 2), "SAME", dimension_numbers=_LAYOUT
+            )
             x = jax.nn.relu(x)
             features.append(
                 einops.reduce(x, "n (a h) (b w) c -> n (a b c)", "mean", a=grid, b=grid)

@@ -8,20 +8,12 @@ from flax import nnx
 
 from detect_jax.models.layers import ConvNorm, max_pool
 
-RESNET_DEPTHS = {
-    18: (2, 2, 2, 2),
-    34: (3, 4, 6, 3),
-    50: (3, 4, 6, 3),
-    101: (3, 4, 23, 3),
-    152: (3, 8, 36, 3),
-}
-
 
 @dataclasses.dataclass(frozen=True)
 class ResNetSpec:
     """The field names are stored in checkpoints: add to them, never rename them."""
 
-    depths: tuple[int, ...] = RESNET_DEPTHS[50]
+    depths: tuple[int, ...] = (3, 4, 6, 3)  # ResNet-50
     bottleneck: bool = True
     outputs: int = 1000
     width: int = 64

@@ -104,8 +104,9 @@ def _boundary(run: StoredRun) -> list[str]:
 
 def _cautions(run: StoredRun) -> list[str]:
     summary = run.summary
+    total = counted(summary["seeds"]["total"], "seed")
     cautions = [
-        f"{summary['seeds'][status]} of {counted(summary['seeds']['total'], 'seed')} left out: {why}."
+        f"{summary['seeds'][status]} of {total} left out: {why}."
         for status, why in _LEFT_OUT.items()
         if summary["seeds"][status]
     ]

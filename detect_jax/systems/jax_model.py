@@ -1,5 +1,6 @@
 """JAX functions and NNX modules: fused into the engine's programs, with gradients."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,6 @@ def _call_module(graph: nnx.GraphDef[Any], state: nnx.State, inputs: jax.Array) 
 def _fingerprint(part: DevicePart, image_shape: tuple[int, ...]) -> str:
     if weights := jax.tree.leaves(part):
         return fingerprint(weights)
-    # A function that closes over its weights shows them only as the constants of its trace.
+    # A function that closes over its weights shows them, and itself, only in its trace.
     traced = jax.make_jaxpr(part)(jax.ShapeDtypeStruct((1, *image_shape), np.float32))
-    return fingerprint(traced.consts)
+    return fingerprint(traced.consts, re.sub(r"0x[0-9a-f]+", "", str(traced.jaxpr)))

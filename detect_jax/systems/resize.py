@@ -38,10 +38,12 @@ def resize_matrix(source: int, target: int, kernel: str, antialias: bool) -> np.
 
 def resize(images: jax.Array, size: tuple[int, int], kernel: str, antialias: bool) -> jax.Array:
     """[n, h, w, c] to [n, *size, c]."""
-    _, height, width, _ = images.shape
+    count, height, width, channels = images.shape
     if height != size[0]:
         rows = resize_matrix(height, size[0], kernel, antialias)
-        images = jnp.einsum("yh,nhwc->nywc", rows, images)
+        # As a batched product the full-size image is read as it lies, not transposed first.
+        flat = jnp.broadcast_to(rows, (count, *rows.shape)) @ images.reshape(count, height, -1)
+        images = flat.reshape(count, size[0], width, channels)
     if width != size[1]:
         columns = resize_matrix(width, size[1], kernel, antialias)
         images = jnp.einsum("xw,nywc->nyxc", columns, images)

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from detect_jax.batches import images_per_batch, map_in_batches
 from detect_jax.errors import InputError, first_line
 from detect_jax.systems.preprocess import Preprocess
+from detect_jax.xla_options import compiled
 
 Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays alike
 HostModel = Callable[[np.ndarray], np.ndarray]
@@ -73,8 +74,9 @@ class System:
                 "give [n, height, width, channels] floats in [0, 1]."
             )
         shape = max(images.shape[1:3], self._device.preprocess.size or (1, 1))
+        run = compiled(_run, jax.default_backend())
         return map_in_batches(
-            lambda batch: finish_on_host(self, np.asarray(_run(self._device, batch))),
+            lambda batch: finish_on_host(self, np.asarray(run(self._device, batch))),
             images_per_batch(shape, most=32),
             images.astype(np.float32, copy=False),
         )
@@ -115,7 +117,6 @@ def _read(outputs: Any, count: int, readout: Readout | None) -> Any:
     return outputs if readout is None else readout(outputs)
 
 
-@jax.jit
 def _run(part: DevicePart, images: jax.Array) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         return part(images)

@@ -67,13 +67,13 @@ def train_gan(
     batches = read_batches(dataset, order, generator.spec.image_shape)
     seconds = history[-1]["seconds"] if history else 0.0
     with progress_bar("Training on images", last * batch, first * batch) as advance:
-        started, losses = time.perf_counter(), []
+        started = time.perf_counter()
+        losses: list[dict[str, Any]] = []
         for step, (images, labels) in zip(itertools.count(first), batches):
-            images, labels = devices.shard(
-                (images, np.ravel(labels) if generator.spec.classes else None)
-            )
+            known = labels.ravel() if generator.spec.classes and labels is not None else None
+            reals, classes = devices.shard((images, known))
             state, loss = gan_step.train_step(
-                state, step, key, frames, images, labels, recipe, from_scratch
+                state, step, key, frames, reals, classes, recipe, from_scratch
             )
             # Waiting for the step before keeps the host just one step ahead of the device.
             losses[-1:] = [*jax.device_get(losses[-1:]), loss]
@@ -87,7 +87,7 @@ def train_gan(
                     )
                 seconds += time.perf_counter() - started
                 row = {"images": (step + 1) * batch, "seconds": round(seconds, 1), **means}
-                history.append(row | snapshots.take(state, row["images"]))
+                history.append(row | snapshots.take(state, (step + 1) * batch))
                 save_state(store.path / "state", state, history)
                 store.write_json("summary.json", summary_of(history))
                 started, losses = time.perf_counter(), []
@@ -142,7 +142,7 @@ class _Snapshots:
     def take(self, state: gan_step.GanState, images: int) -> dict[str, Any]:
         """Saves the averaged generator, the discriminator and a grid, and measures quality."""
         generator, grid = self._frames.generator(state.average), f"samples/{images:09d}.png"
-        z, *labels = _inputs(generator, _MEAN_SAMPLES, self._classes)
+        z, *labels = map(jax.numpy.asarray, _inputs(generator, _MEAN_SAMPLES, self._classes))
         generator.mapping.w_mean[...] = generator.mapping(z, labels[0] if labels else None).mean(
             axis=0
         )

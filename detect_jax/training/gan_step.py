@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 from detect_jax.errors import InputError, require_positive
@@ -66,9 +65,11 @@ class GanState(NamedTuple):
 
 
 def initial_state(generator: Parameters, discriminator: Parameters) -> GanState:
-    adam, zero = optax.scale_by_adam(), np.float32(0)
+    adam, zero = optax.scale_by_adam(), jnp.zeros((), jnp.float32)
     moments = (adam.init(generator), adam.init(discriminator))
-    return GanState(np.int32(0), generator, discriminator, generator, *moments, zero, zero, zero)
+    return GanState(
+        jnp.zeros((), jnp.int32), generator, discriminator, generator, *moments, zero, zero, zero
+    )
 
 
 def train_step(
@@ -163,13 +164,14 @@ def _adversarial_step(
     )(fakes)
     generator, g_adam = _adam(
         state.generator,
-        *pull_back(by_fakes),
+        pull_back(by_fakes)[0],
         state.generator_adam,
         recipe.learning_rate,
         PATH_EVERY,
     )
 
-    half_life = recipe.batch_size * 10_000 / 32 if recipe.ema_images is None else recipe.ema_images
+    usual = recipe.batch_size * 10_000 / 32
+    half_life = jnp.asarray(usual if recipe.ema_images is None else recipe.ema_images)
     if from_scratch:  # forget the random start quickly
         half_life = jnp.minimum(half_life, 0.05 * state.step * recipe.batch_size)
     keep = 0.5 ** (recipe.batch_size / jnp.maximum(half_life, 1e-8))

@@ -32,7 +32,8 @@ class Frame(Generic[Module]):
 
 
 def split(module: Module, trained: Any = nnx.Param) -> tuple[Frame[Module], Parameters]:
-    graph, parameters, fixed = nnx.split(module, trained, ...)
+    graph, state = nnx.split(module)
+    parameters, fixed = nnx.split_state(state, trained, ...)
     flat = dict(nnx.to_flat_state(parameters))
     values = {".".join(map(str, path)): variable[...] for path, variable in flat.items()}
     return Frame(graph, fixed, tuple(flat)), values
@@ -54,7 +55,7 @@ class DataParallel:
     def replicate(self, tree: State) -> State:
         return jax.device_put(tree, self.everywhere)
 
-    def shard(self, batch: State) -> State:
+    def shard(self, batch: Any) -> Any:
         return jax.device_put(batch, self.by_row)
 
 

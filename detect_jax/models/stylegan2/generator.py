@@ -1,6 +1,7 @@
 """The StyleGAN2 generator: latents to styles to images."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ class Generator(nnx.Module):
         self.spec = spec
         self.mapping = Mapping(spec, normal)
         self.constant = nnx.Param(normal((*spec.constant_shape, spec.widths[0])))
-        blocks: dict[str, dict[str, nnx.Module | nnx.Param]] = {}
+        blocks: dict[str, dict[str, Any]] = {}
         for layer in spec.layers:
             block = blocks.setdefault(layer.block, {})
             build = ToRGB if layer.role == "torgb" else StyledConv

@@ -9,6 +9,7 @@ from jax import lax
 
 TAPS = (0.125, 0.375, 0.375, 0.125)
 LEAK = 0.2
+LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
 def convolve(
@@ -27,7 +28,7 @@ def convolve(
         window_strides=(stride, stride),
         padding=((pad, pad), (pad, pad)),
         lhs_dilation=(spread, spread),
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        dimension_numbers=LAYOUT,
     )
 
 

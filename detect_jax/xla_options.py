@@ -1,4 +1,4 @@
-"""Compiles the engine's programs with the XLA options that suit each backend."""
+"""Compiles programs with the XLA options that suit each backend."""
 
 import functools
 from collections.abc import Callable

@@ -11,6 +11,7 @@ from PIL import Image
 from detect_jax import InputError
 from detect_jax.data import pictures
 from detect_jax.data.batching import read_batch, read_batches, shuffled
+from detect_jax.data.dataset import class_labels
 from detect_jax.data.label_table import read_label_table
 from detect_jax.data.sources import open_dataset
 
@@ -175,6 +176,7 @@ SPELLINGS = {
     "words": TABLE.replace(",-1", ", No").replace(",1", ", TRUE").replace("jpg", "JPG").encode(),
     "pandas": b",file,Eyeglasses,Male\n0,a\\001.jpg,1.0,0.0\n"
     b"1,a\\002.jpg,0.0,0.0\n2,b\\003.jpg,0.0,1.0\n",
+    "units-row": TABLE.replace("Male\n", "Male\n-,-,-\n").encode(),
     "more-rows": TABLE.replace("Male\n", "Male\n000.jpg,1,1\n").encode() + b"001.jpg,1,-1\n",
 }
 
@@ -186,6 +188,11 @@ def test_label_tables_as_people_save_them(tmp_path, spelling):
     assert positions.tolist() == [0, 1, 2] and labels.names == ("Eyeglasses", "Male")
     assert labels.values.tolist() == [[1, 0], [0, 0], [0, 1]]
     assert read_label_table(tmp_path / "t", NAMES, ["male"])[1].values.tolist() == [[0], [0], [1]]
+
+
+def test_one_class_however_it_is_typed():
+    labels = class_labels(["Caf\u00e9", "cafe\u0301", " CAF\u00c9.", "bar"])
+    assert (labels.values.tolist(), labels.names) == ([1, 1, 1, 0], ("bar", "Caf\u00e9"))
 
 
 def test_classes_in_a_table_without_a_header(tmp_path, caplog):

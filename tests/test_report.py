@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 import detect_jax as dj
@@ -69,16 +70,20 @@ def test_features_are_ranked_and_hold_each_channel_once(finished):
         assert ends == pytest.approx([example["score_before"], example["score_after"]], abs=0.02)
 
 
-def test_channels_that_make_the_same_change_are_one_feature(tmp_path):
+def test_channels_that_make_the_same_change_are_one_feature(tmp_path, monkeypatch):
+    monkeypatch.setattr("detect_jax.detect.features._MOST_FEATURES", 99)
     twins = toys.generator()
     first = twins.blocks["b4"]["conv1"]
-    twins.constant[...] = twins.constant[...].at[..., :2].set(4 * twins.constant[..., :1])
-    first.kernel[...] = first.kernel[...].at[:, :, 1].set(first.kernel[:, :, 0])
-    first.affine.kernel[...] = first.affine.kernel[...].at[:, 1].set(first.affine.kernel[:, 0])
-    first.affine.bias[...] = first.affine.bias[...].at[1].set(first.affine.bias[0])
-    dj.run(toys.config(generator={"path": twins}), tmp_path)
+    for weight, axis in [
+        (twins.constant, 2),
+        (first.kernel, 2),
+        (first.affine.kernel, 1),
+        (first.affine.bias, 0),
+    ]:
+        weight[...] = weight[...].take(np.array([0, 1, 2, 2, 4, 5, 6, 7]), axis)
+    dj.run(toys.config(generator={"path": twins}, min_votes=1), tmp_path)
     groups = [set(feature["channels"]) for feature in toys.rows(tmp_path, "features")]
-    assert any({0, 1} <= group for group in groups) and len(groups) > 3
+    assert any({2, 3} <= group for group in groups) and len(groups) > 3
 
 
 @pytest.mark.parametrize(

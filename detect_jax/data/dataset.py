@@ -1,6 +1,7 @@
 """A data set is images that are read one at a time, and perhaps their labels."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -52,15 +53,16 @@ class Dataset:
 
 
 def class_labels(values: Sequence[object] | np.ndarray) -> Labels:
-    """Numbers the classes in sorted order. Names that differ only in case are one class."""
+    """Numbers the classes in sorted order. Names that differ only in how they are typed are one."""
     texts = [str(value).strip() for value in values]
-    spelling: dict[str, str] = {}
-    for text in texts:
-        spelling.setdefault(text.casefold(), text)
+    key_of = {
+        t: unicodedata.normalize("NFKC", t).casefold().rstrip(".") for t in dict.fromkeys(texts)
+    }
+    spelling = {key: text for text, key in reversed(key_of.items())}
     numeric = all(key.removeprefix("-").isdecimal() for key in spelling)
     keys = sorted(spelling, key=int) if numeric else sorted(spelling)
     index = {key: number for number, key in enumerate(keys)}
-    numbers = np.array([index[text.casefold()] for text in texts], np.int32)
+    numbers = np.array([index[key_of[text]] for text in texts], np.int32)
     return Labels(numbers, tuple(spelling[key] for key in keys))
 
 

@@ -105,7 +105,7 @@ def _split(text: str, separator: str) -> list[Row]:
     rows = []
     try:
         for cells in reader:
-            cells = [cell.strip().replace("\u2212", "-") for cell in cells]
+            cells = [cell.replace("\0", "").strip().replace("\u2212", "-") for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -142,6 +142,9 @@ def _header(above: list[Row], matched: list[Row], key: int) -> list[str]:
     for row in reversed(above):
         # A row about an image that the folder lacks is no header.
         if suffix and len(row.cells) > key and row.cells[key].lower().endswith(suffix):
+            continue
+        named = [cell for cell in row.cells if cell]
+        if len(set(named)) < len(named):  # such as a row of units under the header
             continue
         if len(row.cells) >= width:
             return row.cells

@@ -14,13 +14,17 @@ from detect_jax.models.resnet import ResNet
 from detect_jax.models.weights import with_weights
 
 
+def networks(workload: Workload) -> tuple[dj.Generator, dj.System]:
+    generator = with_weights(
+        lambda: dj.Generator(workload.generator, jnp.zeros), workload.generator_weights()
+    )
+    model = with_weights(lambda: ResNet(workload.model, nnx.Rngs(0)), workload.model_weights())
+    return generator, dj.load_system(model, size=MODEL_SIZE, mean=MEAN, std=STD)
+
+
 class Engine:
     def __init__(self, workload: Workload, precision: str, **options: Any) -> None:
-        generator = with_weights(
-            lambda: dj.Generator(workload.generator, jnp.zeros), workload.generator_weights()
-        )
-        model = with_weights(lambda: ResNet(workload.model, nnx.Rngs(0)), workload.model_weights())
-        self.system = dj.load_system(model, size=MODEL_SIZE, mean=MEAN, std=STD)
+        generator, self.system = networks(workload)
         self.prober = dj.Prober(generator, self.system, **options)
         self.precision = precision
 

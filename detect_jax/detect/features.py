@@ -122,7 +122,11 @@ def _signatures(context: Context, seeds: np.ndarray, channels: Sequence[int]) ->
         np.tile([*small_step, 0], len(seeds)),
     )
     images = _thumbnails(context, context.source.styles(seeds), edits)
-    images = einops.rearrange(images, "(s e) h w c -> e (s h w c)", e=per_seed)
+    # In a small image, the pixels of an outline would outweigh the change that the eye sees.
+    side = min(context.source.generator.spec.image_shape[:2])
+    cell = max(min(_THUMBNAIL * 4 // side, side // 8), 1)
+    pattern = "(s e) (h y) (w x) c -> e (s h w c)"
+    images = einops.reduce(images, pattern, "mean", e=per_seed, y=cell, x=cell)
     change = images[:-1] - images[-1]
     return change / (np.linalg.norm(change, axis=1, keepdims=True) + 1e-12)
 

@@ -31,8 +31,7 @@ class ConvNorm(nnx.Module):
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """[n, h, w, in] with an odd [k, k, in, out] kernel, padded by k // 2 as PyTorch does."""
     if len(kernel) == 1:
-        # The barrier keeps the pass before from being fused with the product's reshape.
-        return lax.optimization_barrier(x[:, ::stride, ::stride]) @ kernel[0, 0]
+        return x[:, ::stride, ::stride] @ kernel[0, 0]
     if jax.default_backend() != "cpu":
         return _correlate(x, kernel, stride)
     return _with_plain_gradient(x, kernel, stride)

@@ -1,7 +1,7 @@
 """Time, peak memory and compilation of whole runs, each in a fresh process.
 
 python -m benchmarks.whole_run demo 100 1000    # the demo, at these numbers of seeds
-python -m benchmarks.whole_run 1024 2 2         # every stage at 1024 px, on few candidates
+python -m benchmarks.whole_run 1024 2 2         # a 1024 px run, on few candidates
 
 The runs share a compilation cache that starts empty, so the first is cold.
 """
@@ -43,7 +43,7 @@ def measure(kind: str, seeds: int) -> str:
 
 
 def _few_candidates(workload: Workload) -> dict[str, Any]:
-    """A tight regression tolerance makes even random weights give cases of both kinds."""
+    """A tight regression tolerance makes even random weights give cases."""
     generator, system = networks(workload)
     return {
         "generator": {"path": generator},

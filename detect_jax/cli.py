@@ -11,9 +11,10 @@ import jax
 from absl import flags
 from ml_collections import ConfigDict
 
+from detect_jax import registry
+from detect_jax.config import overrides
 from detect_jax.engine import hosts
 from detect_jax.errors import InputError, first_line, suggestion
-from detect_jax.experiments import overrides, registry
 from detect_jax.files import existing_path
 
 DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130

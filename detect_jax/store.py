@@ -18,7 +18,16 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _LOCK = ".lock"
 _RESULTS = ("shards/*/[!.]*", "state/checkpoint.json", "runs/*/shards")
-_OUR_NAMES = {"images", "shards", "features", "runs", "samples", "summary.json", "report.html"}
+_OUR_NAMES = {
+    "images",
+    "shards",
+    "features",
+    "figures",
+    "runs",
+    "samples",
+    "summary.json",
+    "report.html",
+}
 
 
 class RunStore:

@@ -22,10 +22,15 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def reference():
-    folder = Path(os.environ.get("DETECT_JAX_SHARED", needs.ROOT.parent / "shared")) / "reference"
+def shared():
+    folder = Path(os.environ.get("DETECT_JAX_SHARED", needs.ROOT.parent / "shared"))
     needs.require(folder.is_dir(), f"the reference files are not in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def reference(shared):
+    return shared / "reference"
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,9 @@ import json
 import pytest
 
 import detect_jax as dj
+from detect_jax import registry
 from detect_jax.cli import main
-from detect_jax.experiments import overrides, registry
+from detect_jax.config import overrides
 from tests import needs, toys
 
 
@@ -67,7 +68,8 @@ def test_bad_input_exits_2_with_one_line(flags, tmp_path, capsys, flag, message)
 @pytest.mark.parametrize("name", registry.EXPERIMENTS)
 def test_every_config_loads_and_every_setting_is_documented(name, capsys):
     assert main([f"--config={needs.ROOT}/configs/{name}.py", "--help"]) == 0
-    listed, manual = capsys.readouterr().out, (needs.ROOT / "docs/configuration.md").read_text()
+    listed = capsys.readouterr().out
+    manual = "".join(page.read_text() for page in needs.ROOT.glob("docs/*.md"))
     for key in overrides.settings_in(dj.default_config(name)):
         assert f"--config.{key}=" in listed
         assert f"`{key}`" in manual or f"`{key.replace('judge.', 'system.')}`" in manual

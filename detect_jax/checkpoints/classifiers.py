@@ -10,11 +10,15 @@ from detect_jax.checkpoints import containers, native, renaming
 from detect_jax.checkpoints.renaming import Rule
 from detect_jax.errors import InputError
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
+from detect_jax.models.stack import Stack, StackSpec
 from detect_jax.models.weights import Weights, weights_of, with_weights
 
-Classifier = ConvNet  # has `spec`, `features` and `head`
+Classifier = Any  # has `spec`, `features` and `head`
 # By the name that checkpoints store.
-NETWORKS: dict[str, tuple[Any, type]] = {"convnet": (ConvNet, ConvNetSpec)}
+NETWORKS: dict[str, tuple[Any, type]] = {
+    "convnet": (ConvNet, ConvNetSpec),
+    "stack": (Stack, StackSpec),
+}
 
 _CONVNET = (
     Rule(r"conv(\d+)\.weight", lambda m: f"convs.{int(m[1]) - 1}.kernel", renaming.from_oihw),

@@ -1,1 +1,1 @@
-"""One short function per kind of config."""
+"""One module for each kind of config, with `defaults`, `run` and `closing_lines`."""

@@ -5,9 +5,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from detect_jax.config.overrides import assign
 from detect_jax.errors import require_choice
 from detect_jax.experiments import detect
-from detect_jax.experiments.overrides import assign
 from detect_jax.store import RunStore
 
 WEIGHTS = Path(__file__).parents[1] / "demo_weights"

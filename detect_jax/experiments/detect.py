@@ -7,6 +7,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.config import components
+from detect_jax.config.manifest import begin_run
 from detect_jax.detect import settings as method
 from detect_jax.detect.context import Context
 from detect_jax.detect.features import find_features
@@ -16,8 +18,6 @@ from detect_jax.detect.summary import summarise
 from detect_jax.engine import hosts
 from detect_jax.engine.prober import Prober
 from detect_jax.errors import InputError, require_positive
-from detect_jax.experiments import components
-from detect_jax.experiments.manifest import begin_run
 from detect_jax.models.stylegan2.generator import to_unit_range
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.report import terminal

@@ -14,11 +14,12 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax import files
+from detect_jax.config import components, overrides
+from detect_jax.config.manifest import begin_run, writing
 from detect_jax.detect.settings import SCREENING_METHODS
 from detect_jax.engine import hosts
 from detect_jax.errors import InputError, require_choice
-from detect_jax.experiments import components, detect, overrides
-from detect_jax.experiments.manifest import begin_run, writing
+from detect_jax.experiments import detect
 from detect_jax.report.terminal import aligned
 from detect_jax.store import RunStore
 from detect_jax.tasks import listed

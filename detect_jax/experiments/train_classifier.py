@@ -10,11 +10,11 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.checkpoints.classifiers import StoredClassifier, load_classifier, save_classifier
+from detect_jax.config import components
+from detect_jax.config.manifest import begin_run
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.errors import InputError, require_positive
-from detect_jax.experiments import components
-from detect_jax.experiments.manifest import begin_run
 from detect_jax.files import existing_path
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.weights import fingerprint, weights_of

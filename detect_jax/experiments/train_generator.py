@@ -8,11 +8,11 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.checkpoints.stylegan2 import load_discriminator, load_generator
+from detect_jax.config import components
+from detect_jax.config.manifest import begin_run
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.dataset import Dataset
 from detect_jax.errors import InputError, require_positive
-from detect_jax.experiments import components
-from detect_jax.experiments.manifest import begin_run
 from detect_jax.models.stylegan2.discriminator import Discriminator, DiscriminatorSpec
 from detect_jax.models.stylegan2.generator import Generator
 from detect_jax.models.stylegan2.spec import GeneratorSpec, block_widths

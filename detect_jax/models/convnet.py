@@ -32,12 +32,15 @@ class ConvNet(nnx.Module):
         side = -(-spec.size // 2 ** len(spec.widths))
         self.head = nnx.Linear(side * side * spec.widths[-1], spec.outputs, rngs=rngs)
 
+    def activations(self, images: jax.Array) -> dict[str, jax.Array]:
+        x, found = images, {}
+        for index, conv in enumerate(self.convs):
+            x = found[f"conv{index + 1}"] = jax.nn.relu(conv(x))
+        return {**found, "features": einops.rearrange(x, "n h w c -> n (c h w)")}
+
     def features(self, images: jax.Array) -> jax.Array:
         """Images [n, size, size, c] to the head's input [n, features]."""
-        x = images
-        for conv in self.convs:
-            x = jax.nn.relu(conv(x))
-        return einops.rearrange(x, "n h w c -> n (c h w)")
+        return self.activations(images)["features"]
 
     def __call__(self, images: jax.Array) -> jax.Array:
         return self.head(self.features(images))

@@ -56,14 +56,17 @@ class ResNet(nnx.Module):
         self.stages = nnx.List(stages)
         self.head = nnx.Linear(inputs, spec.outputs, rngs=rngs)
 
-    def features(self, images: jax.Array) -> jax.Array:
-        """Normalised images [n, h, w, c] to the head's input [n, features]."""
-        x = jax.nn.relu(self.stem(images))
-        x = max_pool(x)
-        for stage in self.stages:
+    def activations(self, images: jax.Array) -> dict[str, jax.Array]:
+        x, found = max_pool(jax.nn.relu(self.stem(images))), {}
+        for level, stage in enumerate(self.stages, start=1):
             for block in stage:
                 x = block(x)
-        return jnp.mean(x, axis=(1, 2))
+            found[f"stage{level}"] = x
+        return {**found, "features": jnp.mean(x, axis=(1, 2))}
+
+    def features(self, images: jax.Array) -> jax.Array:
+        """Normalised images [n, h, w, c] to the head's input [n, features]."""
+        return self.activations(images)["features"]
 
     def __call__(self, images: jax.Array) -> jax.Array:
         return self.head(self.features(images))

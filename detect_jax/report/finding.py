@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from detect_jax.detect.summary import ENOUGH_CHANNELS, ENOUGH_SEEDS
+from detect_jax.report.html import counted
 from detect_jax.report.stored_run import Row, StoredRun
 
 # A spurious feature that flips this share of the seeds is a shortcut, whatever R_relevance is.
@@ -21,10 +22,6 @@ class Finding(NamedTuple):
     headline: str
     details: list[str]
     cautions: list[str]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def finding_of(run: StoredRun) -> Finding:

@@ -4,12 +4,11 @@ import collections
 import itertools
 from typing import Any
 
-import jinja2
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax import files
-from detect_jax.report.finding import counted, finding_of
+from detect_jax.report.finding import finding_of
+from detect_jax.report.html import write_page
 from detect_jax.report.pictures import Pictures
 from detect_jax.report.stored_run import Row, StoredRun
 from detect_jax.store import RunStore, flattened
@@ -19,14 +18,9 @@ _BOUNDARY_CASES = 24
 
 def write_report(store: RunStore) -> None:
     run, pictures, cases = StoredRun.open(store), Pictures(store), store.read_table("cases")
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("detect_jax.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html").render(
+    write_page(
+        store,
+        "report.html",
         run=run,
         summary=run.summary,
         finding=finding_of(run),
@@ -35,9 +29,7 @@ def write_report(store: RunStore) -> None:
         settings=_settings(run),
         pictures=pictures,
         describe=run.task.describe,
-        counted=counted,
     )
-    files.write_text(store.path / "report.html", page)
 
 
 def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:

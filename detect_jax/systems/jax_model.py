@@ -11,22 +11,18 @@ from jax.tree_util import Partial
 
 from detect_jax.models.weights import fingerprint
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.systems.system import DevicePart, System
+from detect_jax.systems.system import DevicePart, System, call_module
 
 
 def jax_system(model: Callable[..., Any], **options: Any) -> System:
     if isinstance(model, nnx.Module):
         module = nnx.clone(model)
         module.eval()  # dropout and batch statistics would make a probe depend on its batch
-        model = Partial(_call_module, *nnx.split(module))
+        model = Partial(call_module, *nnx.split(module))
     elif not isinstance(model, Partial):
         model = Partial(model)
     part = DevicePart(model, Preprocess().updated(**options))
     return System(part, None, lambda image_shape: _fingerprint(part, image_shape))
-
-
-def _call_module(graph: nnx.GraphDef[Any], state: nnx.State, inputs: jax.Array) -> Any:
-    return nnx.merge(graph, state, copy=True)(inputs)
 
 
 def _fingerprint(part: DevicePart, image_shape: tuple[int, ...]) -> str:

@@ -78,8 +78,13 @@ def _fixed(dimension: Any) -> int | None:
 
 
 def _preprocess_for(shape: list[Any], layout: str | None, path: Path) -> Preprocess:
+    if layout == "raw":
+        return Preprocess(layout="raw")
     if len(shape) != 4:
-        raise InputError(f"{path} takes shape {shape}; export it with a 4-D image input.")
+        raise InputError(
+            f"{path} takes shape {shape}; export it with a 4-D image input. For inputs that are "
+            "not images, set the model's layout option to raw."
+        )
     first, middle, last = map(_fixed, shape[1:])
     if layout is None:
         if (first in (1, 3)) == (last in (1, 3)):

@@ -24,7 +24,7 @@ class Preprocess:
     bgr: bool = False
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
-    layout: str = "NHWC"
+    layout: str = "NHWC"  # or NCHW; "raw" hands inputs of any shape and type on untouched
 
     def updated(self, **options: Any) -> "Preprocess":
         """A checked copy with the user's options. None leaves a field alone."""
@@ -44,13 +44,15 @@ class Preprocess:
             options[name] = _numbers(name, options[name], (1, 3))
         result = dataclasses.replace(self, **options)
         require_choice("resize", result.resize, KERNELS)
-        require_choice("layout", result.layout, ("NHWC", "NCHW"))
+        require_choice("layout", result.layout, ("NHWC", "NCHW", "raw"))
         if 0 in result.std:
             raise InputError("std holds a zero; give the deviation to divide by, or 1.")
         return result
 
     def __call__(self, images: jax.Array) -> jax.Array:
         """[n, h, w, c] in [0, 1] to the model's input."""
+        if self.layout == "raw":
+            return images
         if self.size is not None:
             images = resize(images, self.size, self.resize, self.antialias)
         images = with_channels(images, self.channels or images.shape[-1])

@@ -1,11 +1,14 @@
 """The model under test, split into the part that XLA can fuse and the part that it cannot."""
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from detect_jax.batches import images_per_batch, map_in_batches
@@ -16,6 +19,8 @@ from detect_jax.xla_options import compiled
 Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays alike
 HostModel = Callable[[np.ndarray], np.ndarray]
 
+_RAW_BATCH = 256
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +30,21 @@ class DevicePart:
     model: Callable[[jax.Array], Any] | None
     preprocess: Preprocess = dataclasses.field(metadata={"static": True})
     readout: Readout | None = dataclasses.field(default=None, metadata={"static": True})
+
+    @property
+    def module(self) -> Any:
+        """The NNX module behind the model, or None."""
+        if not isinstance(self.model, Partial) or self.model.func is not call_module:
+            return None
+        return nnx.merge(*self.model.args, copy=True)
+
+    def activations(self, images: jax.Array) -> OrderedDict[str, jax.Array]:
+        """Neurons [n, neurons] by layer: a neuron is a channel's mean over all positions."""
+        layers = self.module.activations(self.preprocess(images))
+        # Unlike a dict, this keeps its order on the way out of a compiled function.
+        return OrderedDict(
+            (name, x.reshape(len(x), -1, x.shape[-1]).mean(axis=1)) for name, x in layers.items()
+        )
 
     def __call__(self, images: jax.Array, dtype: Any = np.float32) -> jax.Array:
         inputs = self.preprocess(images)
@@ -65,21 +85,42 @@ class System:
         """Whether the model runs inside the engine's XLA programs."""
         return self._host is None
 
+    @property
+    def has_activations(self) -> bool:
+        return hasattr(self._device.module, "activations")
+
     def __call__(self, images: ArrayLike) -> np.ndarray:
         """Images [n, h, w, c] in [0, 1] to outputs [n, ...], in full float32."""
-        images = np.asarray(images)
-        if images.ndim != 4 or images.dtype.kind in "iub":
+        run = compiled(_run, jax.default_backend())
+        return self._in_batches(
+            lambda batch: finish_on_host(self, np.asarray(run(self._device, batch))), images
+        )
+
+    def activations(self, images: ArrayLike) -> dict[str, np.ndarray]:
+        """Each hidden layer's neurons [n, neurons], in order. "features" is the head's input."""
+        if not self.has_activations:
             raise InputError(
-                f"The images are {images.dtype} of shape {images.shape}; "
+                "This model does not expose its hidden layers. Give it as weights of a network "
+                "that we know, or as an NNX module with a method `activations`."
+            )
+        run = compiled(_run_activations, jax.default_backend())
+        return dict(self._in_batches(lambda batch: run(self._device, batch), images))
+
+    def _in_batches(self, function: Callable[[np.ndarray], Any], inputs: ArrayLike) -> Any:
+        inputs, preprocess = np.asarray(inputs), self._device.preprocess
+        if preprocess.layout == "raw":
+            return map_in_batches(function, _RAW_BATCH, inputs)
+        if inputs.ndim != 4 or inputs.dtype.kind in "iub":
+            raise InputError(
+                f"The images are {inputs.dtype} of shape {inputs.shape}; "
                 "give [n, height, width, channels] floats in [0, 1]."
             )
-        shape = max(images.shape[1:3], self._device.preprocess.size or (1, 1))
-        run = compiled(_run, jax.default_backend())
-        return map_in_batches(
-            lambda batch: finish_on_host(self, np.asarray(run(self._device, batch))),
-            images_per_batch(shape, most=32),
-            images.astype(np.float32, copy=False),
-        )
+        size = images_per_batch(max(inputs.shape[1:3], preprocess.size or (1, 1)), most=32)
+        return map_in_batches(function, size, inputs.astype(np.float32, copy=False))
+
+
+def call_module(graph: nnx.GraphDef[Any], state: nnx.State, inputs: jax.Array) -> Any:
+    return nnx.merge(graph, state, copy=True)(inputs)
 
 
 def with_readout(system: System, readout: Readout) -> System:
@@ -120,3 +161,8 @@ def _read(outputs: Any, count: int, readout: Readout | None) -> Any:
 def _run(part: DevicePart, images: jax.Array) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         return part(images)
+
+
+def _run_activations(part: DevicePart, images: jax.Array) -> OrderedDict[str, jax.Array]:
+    with jax.default_matmul_precision("highest"):
+        return part.activations(images)

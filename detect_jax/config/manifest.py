@@ -7,9 +7,9 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from detect_jax.config.components import device_description
+from detect_jax.config.overrides import jsonable
 from detect_jax.engine import hosts
-from detect_jax.experiments.components import device_description
-from detect_jax.experiments.overrides import jsonable
 from detect_jax.store import RunStore
 
 

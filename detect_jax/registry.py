@@ -1,22 +1,23 @@
 """The kinds of config, and the one entry point that runs any of them."""
 
 import importlib
+import pkgutil
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from detect_jax import experiments
+from detect_jax.config import overrides
+from detect_jax.config.manifest import writing
 from detect_jax.engine import hosts
 from detect_jax.engine.compilation_cache import enable_compilation_cache
 from detect_jax.errors import require_choice
-from detect_jax.experiments import overrides
-from detect_jax.experiments.manifest import writing
 from detect_jax.files import PathLike
 from detect_jax.store import RunStore
 
-# Each is a module here with `defaults()`, `run(config, store)` and `closing_lines(store)`.
-EXPERIMENTS = ("demo", "detect", "sweep", "train_generator", "train_classifier")
+EXPERIMENTS = tuple(module.name for module in pkgutil.iter_modules(experiments.__path__))
 
 
 def default_config(experiment: str = "detect") -> ConfigDict:

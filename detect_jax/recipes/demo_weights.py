@@ -1,6 +1,6 @@
 """Makes the demo's weights from Fashion-MNIST with our own trainers.
 
-python -m detect_jax.experiments.demo_weights FASHION_MNIST_FOLDER WORKDIR [NAME ...]
+python -m detect_jax.recipes.demo_weights FASHION_MNIST_FOLDER WORKDIR [NAME ...]
 """
 
 import shutil
@@ -14,7 +14,7 @@ from detect_jax.data import png
 from detect_jax.data.batching import read_batch
 from detect_jax.data.sources import open_dataset
 from detect_jax.experiments.demo import WEIGHTS
-from detect_jax.experiments.registry import run
+from detect_jax.registry import run
 
 CLASS_NAMES = ("short sleeves", "long sleeves")
 _FASHION_CLASSES = ("0", "2")  # T-shirts and pullovers

@@ -1,0 +1,1 @@
+"""Config sections that experiments share, and the objects that they describe."""

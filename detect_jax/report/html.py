@@ -1,0 +1,44 @@
+"""Writes an offline page from a template. Everything that a template shows is escaped."""
+
+import base64
+import io
+from typing import Any
+
+import jinja2
+
+from detect_jax import files
+from detect_jax.store import RunStore
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def write_page(store: RunStore, template: str, **values: Any) -> None:
+    """Renders `report.html`. Templates extend `base.html`."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("detect_jax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template(template).render(counted=counted, **values)
+    files.write_text(store.path / "report.html", page)
+
+
+def new_figure(width: float, height: float) -> Any:
+    """A matplotlib figure of this many inches, which needs no screen and takes text literally."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams["text.parse_math"] = False
+    return Figure((width, height), dpi=110, layout="constrained")
+
+
+def saved_figure(store: RunStore, name: str, figure: Any) -> str:
+    """Writes `figures/NAME.png`, and returns it as a data URI."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    store.write_bytes(f"figures/{name}.png", buffer.getvalue())
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,7 +1,9 @@
 """Finding, hashing and atomically writing files."""
 
 import contextlib
+import csv
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -49,6 +51,19 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
+
+    def inert(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))
+        return f"'{value}" if is_formula else value
+
+    text = io.StringIO()
+    lines = [*rows[:1], *(row.values() for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
+    write_text(path, text.getvalue())
 
 
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:

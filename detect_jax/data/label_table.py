@@ -1,18 +1,15 @@
 """Label tables as people save them: CSV with any separator and encoding, or CelebA's TXT."""
 
-import codecs
 import collections
-import csv
-import io
 import logging
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 import numpy as np
 
 from detect_jax.data.dataset import Labels, class_labels, index_of
+from detect_jax.data.table_file import SEPARATORS, Row, read_text, split_rows
 from detect_jax.errors import InputError
 
 _YES, _NO = {"1", "+1", "true", "yes", "y"}, {"0", "-1", "false", "no", "n"}
@@ -20,11 +17,6 @@ _EMPTY = {"", "na", "n/a", "#n/a", "nan", "null"}
 _AMBIGUOUS = -1
 
 logger = logging.getLogger(__name__)
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 def read_label_table(
@@ -36,7 +28,7 @@ def read_label_table(
     the most images, and the header is the row above the first match.
     """
     lookup = _lookup(image_names)
-    rows, key = _best_reading(_text(path), lookup, path)
+    rows, key = _best_reading(read_text(path), lookup, path)
     matched = [row for row in rows if len(row.cells) > key and _key(row.cells[key]) in lookup]
     names = _header([row for row in rows if row.line < matched[0].line], matched, key)
     chosen = _chosen_columns(names, key, columns)
@@ -72,18 +64,6 @@ def read_label_table(
     )
 
 
-def _text(path: Path) -> str:
-    content = path.read_bytes()
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a spreadsheet workbook; save it as CSV.")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
-
-
 def _key(name: str) -> str:
     """Equal for the ways that Windows, macOS and people write one path."""
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").casefold()
@@ -100,25 +80,10 @@ def _lookup(image_names: Sequence[str]) -> dict[str, int]:
     return lookup | {_key(name): position for position, name in enumerate(image_names)}
 
 
-def _split(text: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    rows = []
-    try:
-        for cells in reader:
-            cells = [cell.replace("\0", "").strip().replace("\u2212", "-") for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows.append(Row(reader.line_num, cells))
-    except csv.Error:
-        return []
-    return rows
-
-
 def _best_reading(text: str, lookup: dict[str, int], path: Path) -> tuple[list[Row], int]:
     best: tuple[tuple[int, int], list[Row], int] = ((0, 0), [], 0)
-    for separator in ",;\t| ":
-        rows = _split(text, separator)
+    for separator in f"{SEPARATORS} ":
+        rows = split_rows(text, separator)
         named = collections.defaultdict(set)
         for row in rows:
             for column, cell in enumerate(row.cells if len(row.cells) > 1 else ()):

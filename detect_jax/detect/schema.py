@@ -42,6 +42,7 @@ CASES = pa.schema(
         "flipped": _FLAG,
         "label": _FLOAT,
         "wrong": _FLAG,
+        "valid": _FLAG,
         "evaluations": _INT,
         "boundary_distance": _FLOAT,
         "ms_ssim": _FLOAT,

@@ -3,9 +3,7 @@
 The runs share a process, and so every compiled program that fits more than one of them.
 """
 
-import csv
 import hashlib
-import io
 import itertools
 import re
 from typing import Any
@@ -47,7 +45,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         with writing(inner):
             rows.append(_row(own, detect.run(own, inner), inner, f"runs/{name}"))
     if hosts.is_leader():
-        files.write_text(store.path / "comparison.csv", _csv(rows))
+        files.write_csv(store.path / "comparison.csv", rows)
         store.write_json("summary.json", {"runs": rows})
     hosts.wait_for_all("comparison")
     return store.read_json("summary.json")
@@ -99,17 +97,3 @@ def _row(
         "seconds": round(sum(stage["seconds"] for stage in summary["stages"].values()), 1),
         "workdir": workdir,
     }
-
-
-def _csv(rows: list[dict[str, Any]]) -> str:
-    def inert(value: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        return (
-            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-        )
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [rows[0], *(map(inert, row.values()) for row in rows)]
-    )
-    return text.getvalue()

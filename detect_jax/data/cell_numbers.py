@@ -1,0 +1,11 @@
+"""Numbers in a table's cells."""
+
+import math
+
+
+def number_in(cell: str) -> float:
+    """The number, with a decimal point or a decimal comma, or else NaN."""
+    try:
+        return float(cell.removeprefix("'").replace(",", "."))
+    except ValueError:
+        return math.nan

@@ -1,0 +1,122 @@
+"""A recorded drive: frames in a folder or a zip archive, and a table of steering angles."""
+
+import contextlib
+import logging
+import math
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from detect_jax.data import pictures
+from detect_jax.data.cell_numbers import number_in
+from detect_jax.data.table_file import read_rows
+from detect_jax.errors import InputError, first_line
+from detect_jax.files import PathLike, existing_path
+
+logger = logging.getLogger(__name__)
+
+
+class Drive(NamedTuple):
+    """In the order of time, which is that of the numbers in the frames' names."""
+
+    frames: np.ndarray  # uint8 [n, height, width, 3]
+    angles: np.ndarray  # float32 [n]
+    names: tuple[str, ...]
+
+
+def read_drive(frames: PathLike, table: PathLike, size: tuple[int, int]) -> Drive:
+    """Reads the frames that the table names, each stretched whole to `size` (height, width).
+
+    The angle is in the column with "steer" or "angle" in its header, or else it is the first
+    number after the frame's name.
+    """
+    source = existing_path(frames, "folder of frames")
+    with _opened(source) as (files, read):
+        by_stem = {_stem(name): name for name in files if pictures.is_image_name(name)}
+        angles = _angles(existing_path(table, "table of angles"), by_stem, source)
+        names = sorted(angles, key=_in_time)
+        pixels = [_stretched(pictures.decode(read(n), str(source / n)), size) for n in names]
+    return Drive(np.stack(pixels), np.array([angles[n] for n in names], np.float32), tuple(names))
+
+
+def split_by_time(
+    count: int, test_share: float = 0.2, block: int = 100, gap: int = 5
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training and test indices, in evenly spread blocks of `block` frames.
+
+    Neighbouring frames are near copies, so the `gap` training frames on either side of a test
+    block are dropped. A short drive gets shorter blocks.
+    """
+    if not 0 < test_share < 1:
+        raise InputError(f"The share of test frames is {test_share}; give one between 0 and 1.")
+    block = max(1, min(block, int(count * min(test_share, 1 - test_share))))
+    number, gap = np.arange(count) // block, min(gap, block // 4)
+    is_test = np.floor((number + 1) * test_share + 1e-9) > np.floor(number * test_share + 1e-9)
+    near_test = np.convolve(is_test, np.ones(2 * gap + 1), "same") > 0
+    return np.flatnonzero(~near_test), np.flatnonzero(is_test)
+
+
+@contextlib.contextmanager
+def _opened(source: Path) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
+    if source.is_dir():
+        files = [path.relative_to(source).as_posix() for path in source.rglob("*")]
+        yield files, lambda name: (source / name).read_bytes()
+        return
+    try:
+        with zipfile.ZipFile(source) as archive:
+            yield archive.namelist(), archive.read
+    except zipfile.BadZipFile as error:
+        raise InputError(
+            f"Cannot unpack {source} ({first_line(error)}). Give a folder or a whole zip archive."
+        ) from error
+
+
+def _stem(name: str) -> str:
+    path = PurePosixPath(name.replace("\\", "/").casefold())
+    return path.stem if pictures.is_image_name(path.name) else path.name
+
+
+def _in_time(name: str) -> list[str | int]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _angles(table: Path, by_stem: dict[str, str], source: Path) -> dict[str, float]:
+    rows = read_rows(table)
+    columns = range(max(map(len, rows), default=0))
+    rows = [row + [""] * (len(columns) - len(row)) for row in rows]
+    named = [{row[c] for row in rows if _stem(row[c]) in by_stem} for c in columns]
+    if not any(named):
+        raise InputError(
+            f"No row of {table} names an image in {source}. One column must hold the frames' file "
+            "names; a spreadsheet rounds long numbers unless their column is text."
+        )
+    # Whole file names outrank row numbers that happen to equal a file's stem.
+    key = max(columns, key=lambda c: (sum("." in cell for cell in named[c]), len(named[c])))
+    first = next(i for i, row in enumerate(rows) if row[key] in named[key])
+    titled = [c for row in rows[:first] for c in columns if re.search("(?i)steer|angle", row[c])]
+    numeric = [c for c in (*columns[key + 1 :], *columns[:key]) if _has_numbers(rows[first:], c)]
+    if not numeric:
+        raise InputError(f"{table} has no column of numbers; add one named steering_angle.")
+    column = next((c for c in titled if c in numeric), numeric[0])
+    angles = {
+        by_stem[_stem(row[key])]: angle
+        for row in rows[first:]
+        if row[key] in named[key] and math.isfinite(angle := number_in(row[column]))
+    }
+    if missing := len(by_stem) - len(angles):
+        logger.warning("%d frames have no angle in %s; they are left out.", missing, table.name)
+    return angles
+
+
+def _has_numbers(rows: list[list[str]], column: int) -> bool:
+    return 2 * sum(math.isfinite(number_in(row[column])) for row in rows) > len(rows)
+
+
+def _stretched(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    picture = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+    return np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR))

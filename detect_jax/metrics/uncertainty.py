@@ -1,0 +1,23 @@
+"""How unsure a classifier is, from its probabilities [n, classes]. Higher is less sure."""
+
+import numpy as np
+from scipy import special
+
+
+def probabilities_from(logits: np.ndarray) -> np.ndarray:
+    """Logits [n, classes] to float64 [n, classes]. One logit stands for two classes."""
+    logits = np.asarray(logits, float)
+    if logits.shape[1] == 1:
+        logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
+    return special.softmax(logits, axis=1)
+
+
+def deep_gini(probabilities: np.ndarray) -> np.ndarray:
+    """1 - sum(p^2) (Feng et al. 2020): the chance that two draws of the class differ."""
+    chances = np.asarray(probabilities, float)
+    return np.sum(chances * (1 - chances), axis=1)  # keeps sure inputs apart, as 1 - 1 would not
+
+
+def entropy(probabilities: np.ndarray) -> np.ndarray:
+    """Shannon's entropy in nats."""
+    return special.entr(np.asarray(probabilities, float)).sum(axis=1)

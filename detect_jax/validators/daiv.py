@@ -1,0 +1,29 @@
+"""DAIV (Dola, Dwyer and Soffa, 2021): an image is valid if a VAE is likely to reconstruct it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
+from detect_jax.training.loss_loop import Schedule, minimise
+from detect_jax.validators.base import Recipe
+
+Spec = VaeSpec
+_LATENT, _HIDDEN, _DRAWS = 200, 512, 8
+
+
+class Scorer(Vae):
+    def __call__(self, images: jax.Array) -> jax.Array:
+        """Minus the mean log-density per pixel, over draws from the image's posterior."""
+        mean, log_variance = self.encode(images)
+        # The same draws for every image, so that a verdict does not depend on chance or order.
+        noise = np.random.RandomState(0).randn(_DRAWS, 1, self.spec.latent).astype(np.float32)
+        densities = self.log_density(images, mean + jnp.exp(log_variance / 2) * noise)
+        return -densities.mean(axis=0) / images[0].size
+
+
+def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
+    hidden = recipe.width or _HIDDEN
+    scorer = Scorer(Spec(images.shape[1:], hidden, min(_LATENT, hidden), gaussian=True))
+    schedule = Schedule(recipe.epochs or 30)
+    return minimise(scorer, negative_elbo, images, schedule, "DAIV", recipe.state_path)

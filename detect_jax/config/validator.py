@@ -102,7 +102,9 @@ def validator_from(
                 return fitting.with_model(validator, model)
         images = fitting.sampled_images(dataset, most, image_shape, shape)
         recipe = Recipe(*about["sizes"])._replace(state_path=state if hosts.is_leader() else None)
-        validator = fitting.fit_validator(about["method"], images, recipe, about["acceptance"], model)
+        validator = fitting.fit_validator(
+            about["method"], images, recipe, about["acceptance"], model
+        )
         if hosts.is_leader():
             fitting.save_validator(validator, path, about)
             shutil.rmtree(state, ignore_errors=True)

@@ -54,7 +54,9 @@ def minimise(
                 losses.append(float(value))
                 advance(1)
             if not np.isfinite(losses).all():
-                raise InputError(f"Training {name} diverged. Try a smaller network, or more images.")
+                raise InputError(
+                    f"Training {name} diverged. Try a smaller network, or more images."
+                )
             history.append({"epoch": epoch + 1, "loss": float(np.mean(losses))})
             if state_path and epoch + 1 < schedule.epochs:
                 save_state(state_path, state, history)

@@ -57,7 +57,7 @@ class Validator:
         return jnp.arcsinh((scores - self.threshold) / self.spread)
 
     def __call__(self, images: jax.Array) -> jax.Array:
-        return self.scorer(model_inputs(self.model, at_shape(images, self.shape)))  # type: ignore[operator]
+        return self.scorer(model_inputs(self.model, at_shape(images, self.shape)))
 
 
 def at_shape(images: jax.Array, shape: Shape) -> jax.Array:

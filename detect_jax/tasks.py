@@ -11,10 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from detect_jax.box_layouts import LAYOUTS, confidences
 from detect_jax.errors import InputError, require_choice, require_positive, suggestion
 
 RETURNS = ("logits", "probabilities", "log_probabilities")
-BOX_LAYOUTS = ("yolov8", "yolov5", "scores")
 _TINY = 1e-30
 
 
@@ -155,7 +155,8 @@ class Binary(_OneOutput):
         return (self.reference(values).score > 0).astype(float)
 
     def describe(self, prediction: float) -> str:
-        if len(self.class_names) == 2 and not self.targets:  # one logit between two classes
+        # Two names are those of the logit's two sides, unless the target picks one of them.
+        if len(self.class_names) == 2 and min(self.targets, default=2) >= 2:
             return self.class_names[int(prediction)]
         if name := self._name(self.targets[0] if self.targets else 0, ""):
             return name if prediction else f"not {name}"
@@ -216,26 +217,7 @@ class Detection(Task):
     sure_margin: ClassVar[float] = 0.1
 
     def _values(self, outputs: Any, xp: Any) -> Any:
-        if self.layout == "scores" and outputs.ndim == 2:
-            outputs = outputs[:, None]
-        smallest = {"yolov8": (5, 1), "yolov5": (1, 6), "scores": (1, 1)}[self.layout]
-        if outputs.ndim != 3 or any(np.less(outputs.shape[1:], smallest)):
-            raise InputError(
-                f"The detector's output {outputs.shape[1:]} does not fit the layout "
-                f"{self.layout!r}. Set task.layout to yolov8 [4 + classes, boxes], yolov5 "
-                "[boxes, 5 + classes] or scores [boxes, classes]."
-            )
-        if self.layout == "yolov8":
-            outputs = outputs[:, 4:].transpose(0, 2, 1)
-        chances = outputs[..., 5:] if self.layout == "yolov5" else outputs
-        if self.returns == "logits":
-            chances = 1 / (1 + xp.exp(-chances))
-        if self.layout == "yolov5":
-            present = outputs[..., 4:5]
-            chances = chances * (
-                1 / (1 + xp.exp(-present)) if self.returns == "logits" else present
-            )
-        return xp.max(chances, axis=1)
+        return xp.max(confidences(outputs, self.layout, self.returns == "logits"), axis=1)
 
     def fitted_to(self, outputs: np.ndarray) -> Task:
         fitted = dataclasses.replace(self, returns="probabilities")
@@ -301,11 +283,11 @@ def make_task(
     """A task from a config's `task` section."""
     require_choice("task.kind", kind, ("binary", "multiclass", "detection", "regression"))
     names = tuple(map(str, listed(class_names)))
-    targets = tuple(_class_index(each, names) for each in listed(target))
+    targets = tuple(dict.fromkeys(_class_index(each, names) for each in listed(target)))
     if kind in ("binary", "regression") and len(targets) > 1:
         raise InputError(f"task.target is {target!r}, but a {kind} task watches one output.")
     if kind == "detection":
-        require_choice("task.layout", layout, BOX_LAYOUTS)
+        require_choice("task.layout", layout, LAYOUTS)
         if not 0 < threshold < 1:
             raise InputError(f"task.threshold is {threshold}; give a confidence between 0 and 1.")
         return Detection(targets, "probabilities", names, threshold, layout)
@@ -327,13 +309,23 @@ def listed(value: Any) -> list[Any]:
 def _class_index(target: Any, names: tuple[str, ...]) -> int:
     if str(target).isdecimal():
         return int(target)
-    folded = [name.casefold() for name in names]
-    if str(target).casefold() not in folded:
+
+    def plain(text: str) -> str:
+        return " ".join(text.casefold().replace("_", " ").split())
+
+    wanted = plain(str(target))
+    found = [index for index, name in enumerate(names) if plain(name) == wanted]
+    # ImageNet lists a class's synonyms: "tabby, tabby cat".
+    found = found or [i for i, name in enumerate(names) if wanted in map(plain, name.split(","))]
+    if len(found) > 1:
+        raise InputError(f"task.target {target!r} fits the classes {found}; give one's number.")
+    if not found:
+        synonyms = [word.strip() for name in names for word in name.split(",")]
         raise InputError(
             f"task.target {target!r} is neither an index from 0 nor one of task.class_names."
-            + suggestion(target, names)
+            + suggestion(target, synonyms)
         )
-    return folded.index(str(target).casefold())
+    return found[0]
 
 
 def _recognised(outputs: np.ndarray, rivals: bool) -> str:

@@ -17,7 +17,7 @@ def require(present, reason):
 
 
 def module(name):
-    require(importlib.util.find_spec(name), f"{name} is not installed")
+    require(importlib.util.find_spec(name.partition(".")[0]), f"{name} is not installed")
     return importlib.import_module(name)
 
 

@@ -1,59 +1,64 @@
-"""Loads and saves the classifiers that exist as Flax networks."""
+"""Loads and saves the models under test that exist as Flax networks."""
 
-import math
+import logging
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import safetensors.numpy
 from flax import nnx
 
-from detect_jax.checkpoints import containers, native, renaming
-from detect_jax.checkpoints.renaming import Rule
-from detect_jax.errors import InputError
+from detect_jax import files
+from detect_jax.checkpoints import containers, model_folder, native, torch_writer
+from detect_jax.checkpoints.ports.state_dict import recognise
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
+from detect_jax.models.resnet import ResNet, ResNetSpec
+from detect_jax.models.rexnet import ReXNet, ReXNetSpec
 from detect_jax.models.stack import Stack, StackSpec
+from detect_jax.models.vit import ViT, ViTSpec
 from detect_jax.models.weights import Weights, weights_of, with_weights
+from detect_jax.models.yolo import Yolo, YoloSpec
 
-Classifier = Any  # has `spec`, `features` and `head`
+Classifier = Any  # has `spec`, and unless it is a detector `activations`, `features` and `head`
 # By the name that checkpoints store.
 NETWORKS: dict[str, tuple[Any, type]] = {
     "convnet": (ConvNet, ConvNetSpec),
     "stack": (Stack, StackSpec),
+    "resnet": (ResNet, ResNetSpec),
+    "vit": (ViT, ViTSpec),
+    "rexnet": (ReXNet, ReXNetSpec),
+    "yolov8": (Yolo, YoloSpec),
 }
 
-_CONVNET = (
-    Rule(r"conv(\d+)\.weight", lambda m: f"convs.{int(m[1]) - 1}.kernel", renaming.from_oihw),
-    Rule(r"conv(\d+)\.bias", lambda m: f"convs.{int(m[1]) - 1}.bias"),
-    Rule(r"head\.weight", "head.kernel", lambda kernel: kernel.T),
-    Rule(r"head\.bias", "head.bias"),
-)
+logger = logging.getLogger(__name__)
 
 
 class StoredClassifier(NamedTuple):
     model: Classifier
     preprocess: dict[str, Any]  # options of `load_system`
     class_names: tuple[str, ...] = ()
+    source: Path | None = None  # the PyTorch weights that it was read from
+    guessed: bool = False  # whether `preprocess` is only what is usual for such a network
+
+
+def model_path(name: files.PathLike) -> Path:
+    """Where a model lies, once it is fetched if `name` is a hub's."""
+    if str(name).startswith(model_folder.HUB_PREFIX):
+        return model_folder.download(str(name))
+    return files.existing_path(name, "model")
 
 
 def load_classifier(path: Path) -> StoredClassifier:
     with containers.reading(path, "model"):
-        if path.is_dir():
-            weights, description = native.load(path, "classifier")
-            network, spec_type = NETWORKS[description["network"]]
-            spec = native.spec_from_json(spec_type, description["spec"])
-            model = with_weights(lambda: network(spec, nnx.Rngs(0)), weights)
-            return StoredClassifier(
-                model, description["preprocess"], tuple(description["class_names"])
-            )
-        source = containers.state_dict_in(containers.read_container(path), "conv1.weight")
-        if source is None or "head.weight" not in source:
-            raise InputError(
-                "its weights fit no network that we know. Export the model to ONNX, or give "
-                "a JAX function as package.module:function"
-            )
-        weights = renaming.renamed(source, _CONVNET)
-        spec = _convnet_spec(weights)
-        model = with_weights(lambda: ConvNet(spec, nnx.Rngs(0)), weights)
-        return StoredClassifier(model, {"size": spec.size, "channels": spec.image_channels})
+        if path.is_file():
+            return _ported(path)
+        if weights_file := model_folder.weights_in(path):
+            return _ported(weights_file)
+        weights, description = native.load(path, "classifier")
+        spec = native.spec_from_json(NETWORKS[description["network"]][1], description["spec"])
+        names = tuple(description["class_names"])
+        return StoredClassifier(_built(spec, weights), description["preprocess"], names)
 
 
 def save_classifier(stored: StoredClassifier, path: Path) -> None:
@@ -67,10 +72,46 @@ def save_classifier(stored: StoredClassifier, path: Path) -> None:
     native.save(path, weights_of(stored.model), description)
 
 
-def _convnet_spec(weights: Weights) -> ConvNetSpec:
-    depth = sum(name.startswith("convs.") and name.endswith(".kernel") for name in weights)
-    kernels = [weights[f"convs.{index}.kernel"] for index in range(depth)]
-    features, outputs = weights["head.kernel"].shape
-    widths = tuple(kernel.shape[-1] for kernel in kernels)
-    size = math.isqrt(features // widths[-1]) << depth
-    return ConvNetSpec(size, widths, outputs, image_channels=kernels[0].shape[2])
+def save_like_source(stored: StoredClassifier, folder: Path) -> Path:
+    """Writes the weights in the names, layouts and file type that they came in. Returns where."""
+    if stored.source is None:
+        save_classifier(stored, folder)
+        return folder
+    arrays = recognise(containers.read_container(stored.source)).updated(weights_of(stored.model))
+    with files.atomic(folder / stored.source.name) as scratch:
+        if containers.container_of(stored.source) == "safetensors":
+            packed = {name: np.array(value, order="C") for name, value in arrays.items()}
+            safetensors.numpy.save_file(packed, scratch, metadata={"format": "pt"})
+        else:
+            torch_writer.save(arrays, scratch)
+    if stored.source.name not in model_folder.WEIGHT_NAMES:
+        return folder / stored.source.name
+    for config in map(stored.source.with_name, model_folder.CONFIG_NAMES):
+        if config.exists():
+            shutil.copyfile(config, folder / config.name)
+    return folder
+
+
+def _ported(path: Path) -> StoredClassifier:
+    state = recognise(containers.read_container(path))
+    config, processor = model_folder.read_configs(path)
+    weights = state.ours()
+    spec, usual = state.family.describe(weights, config)
+    if getattr(spec, "hidden", ()):
+        logger.warning(
+            "%s has several layers in its head; ReLU is assumed between them.", path.name
+        )
+    stated = model_folder.preprocess_options(config, processor)
+    names = model_folder.class_names(config) or state.class_names
+    return StoredClassifier(
+        _built(spec, weights),
+        {"channels": spec.image_channels, **usual, **stated},
+        names if len(names) == spec.outputs else (),
+        path,
+        guessed="mean" in usual and not stated,
+    )
+
+
+def _built(spec: Any, weights: Weights) -> Classifier:
+    network = next(network for network, kind in NETWORKS.values() if type(spec) is kind)
+    return with_weights(lambda: network(spec, nnx.Rngs(0)), weights)

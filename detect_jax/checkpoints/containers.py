@@ -27,10 +27,16 @@ _IMPOSTORS = {
     b"\x89hdf": "an HDF5 (Keras) file; export the model to ONNX",
 }
 
+_PROGRAMS = {
+    "onnx": "an ONNX graph",
+    "torchscript": "a TorchScript program",
+    "exported": "an exported program",
+}
+
 # Anything that a reader can trip over in a damaged or foreign file.
 _DAMAGE = (
     *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, struct.error, EOFError),
-    *(safetensors.SafetensorError, ValueError, TypeError, LookupError, AttributeError),
+    *(safetensors.SafetensorError, SyntaxError, ValueError, TypeError, LookupError, AttributeError),
     *(ArithmeticError, MemoryError, RecursionError, NotImplementedError, OSError),
 )
 
@@ -52,7 +58,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 
 def container_of(path: Path) -> str:
-    """One of "safetensors", "zip", "pickle" and "onnx"."""
+    """One of "safetensors", "zip", "torchscript", "exported", "pickle" and "onnx"."""
     with path.open("rb") as file:
         head = file.read(256)
     if not head:
@@ -60,7 +66,7 @@ def container_of(path: Path) -> str:
     if head[8:9] == b"{" and head[4:8] == bytes(4):
         return "safetensors"
     if head.startswith(b"PK"):
-        return "zip"
+        return _zip_kind(path)
     if head.startswith(b"\x80"):
         return "pickle"
     if head.startswith(b"\x08"):  # the protobuf tag of ONNX's first field
@@ -72,11 +78,21 @@ def container_of(path: Path) -> str:
     raise InputError("it is not a pickle, a torch.save file, safetensors or ONNX; check the path")
 
 
+def _zip_kind(path: Path) -> str:
+    with zipfile.ZipFile(path) as archive:
+        names = {name.partition("/")[2] for name in archive.namelist()}
+    if "constants.pkl" in names:
+        return "torchscript"
+    return "exported" if "archive_format" in names else "zip"
+
+
 def read_container(path: Path) -> Any:
     """The file's content as plain data and inert records."""
     container = container_of(path)
-    if container == "onnx":
-        raise InputError("it is an ONNX graph, whose layers cannot be edited; give a checkpoint")
+    if container in _PROGRAMS:
+        raise InputError(
+            f"it is {_PROGRAMS[container]}, whose layers cannot be edited; give a state_dict"
+        )
     if container == "safetensors":
         return safetensors.numpy.load_file(path)
     if container == "zip":

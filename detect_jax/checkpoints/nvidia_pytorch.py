@@ -1,14 +1,14 @@
 """Checkpoints of stylegan2-ada-pytorch and stylegan3: pickled modules, or their state dicts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from detect_jax.checkpoints import renaming
-from detect_jax.checkpoints.arrays import arrays_in, as_array
+from detect_jax.checkpoints.arrays import as_array
 from detect_jax.checkpoints.containers import state_dict_in
-from detect_jax.checkpoints.inert_pickle import Record, is_record
+from detect_jax.checkpoints.pickled_modules import modules_in, state_dict_of
 from detect_jax.checkpoints.renaming import Converted, Rule
 from detect_jax.errors import InputError
 from detect_jax.models.weights import Weights
@@ -48,9 +48,9 @@ _DISCRIMINATOR = (
 
 
 def read_generator(content: Any) -> Converted | None:
-    modules = _network(content, "G_ema") or _network(content, "G") or dict(_modules(content))
+    modules = _network(content, "G_ema") or _network(content, "G") or modules_in(content)
     if modules:
-        weights: Weights | None = _state_dict(modules)
+        weights: Weights | None = state_dict_of(modules)
     else:
         weights = state_dict_in(content, "mapping.fc0.weight", ("G_ema", "G"))
     if not weights or not any(name.startswith("synthesis.") for name in weights):
@@ -73,31 +73,11 @@ def read_discriminator(content: Any) -> Converted | None:
     options = _shared_options(modules)
     if group_size := modules.get("b4.mbstd.", {}).get("group_size"):
         options["group_size"] = int(as_array(group_size))
-    return Converted(renaming.renamed(_state_dict(modules), _DISCRIMINATOR), options)
+    return Converted(renaming.renamed(state_dict_of(modules), _DISCRIMINATOR), options)
 
 
 def _network(content: Any, key: str) -> dict[str, Mapping[str, Any]]:
-    return dict(_modules(content.get(key))) if isinstance(content, Mapping) else {}
-
-
-def _modules(module: Any, prefix: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Every submodule's attributes, by its name with a trailing dot."""
-    if not isinstance(module, Record):
-        return
-    persistent = is_record(module, "._reconstruct_persistent_obj")
-    state = module.args[0]["state"] if persistent else module.state
-    if isinstance(state, Mapping) and "_modules" in state:
-        yield prefix, state
-        for name, child in state["_modules"].items():
-            yield from _modules(child, f"{prefix}{name}.")
-
-
-def _state_dict(modules: Mapping[str, Mapping[str, Any]]) -> Weights:
-    return {
-        prefix + name: value
-        for prefix, module in modules.items()
-        for name, value in arrays_in({**module["_parameters"], **module["_buffers"]}).items()
-    }
+    return modules_in(content.get(key)) if isinstance(content, Mapping) else {}
 
 
 def _shared_options(modules: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

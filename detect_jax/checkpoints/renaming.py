@@ -23,24 +23,36 @@ class Rule(NamedTuple):
     pattern: str
     name: str | Callable[[re.Match[str]], str] | None  # None drops the weight
     layout: Callable[[np.ndarray], np.ndarray] = np.asarray
+    goes_on: bool = False  # whether later rules take their share of the same weight
 
 
-def renamed(weights: Mapping[str, np.ndarray], rules: Iterable[Rule]) -> Weights:
+class Link(NamedTuple):
+    theirs: str
+    ours: str
+    layout: Callable[[np.ndarray], np.ndarray]
+
+
+def links(names: Iterable[str], rules: Iterable[Rule]) -> list[Link]:
     """Applies the first rule that fits each name. A weight left over means another network."""
-    rules, result = list(rules), {}
-    for source, value in weights.items():
+    rules, found = list(rules), []
+    for source in names:
         for rule in rules:
             if match := re.fullmatch(rule.pattern, source):
                 if rule.name is not None:
                     name = rule.name(match) if callable(rule.name) else match.expand(rule.name)
-                    result[name] = rule.layout(value)
-                break
+                    found.append(Link(source, name, rule.layout))
+                if not rule.goes_on:
+                    break
         else:
             raise InputError(
                 f"its weight {source!r} belongs to no layer that we know, so it comes from a "
                 "changed architecture; use a checkpoint of the standard one"
             )
-    return result
+    return found
+
+
+def renamed(weights: Mapping[str, np.ndarray], rules: Iterable[Rule]) -> Weights:
+    return {link.ours: link.layout(weights[link.theirs]) for link in links(weights, rules)}
 
 
 def noise_name(match: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ from detect_jax.errors import InputError
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 
-_DTYPES: dict[str, Any] = {
+DTYPES: dict[str, Any] = {
     "FloatStorage": "<f4",
     "DoubleStorage": "<f8",
     "HalfStorage": "<f2",
@@ -39,9 +39,9 @@ class Storage:
 class _Storages(dict[str, Storage]):
     def find(self, identifier: tuple[Any, ...]) -> Storage:
         kind, key = identifier[1].name.rpartition(".")[2], identifier[2]
-        if kind not in _DTYPES:
+        if kind not in DTYPES:
             raise InputError(f"it holds tensors of type {kind}; save them as float32")
-        return self.setdefault(key, Storage(np.dtype(_DTYPES[kind])))
+        return self.setdefault(key, Storage(np.dtype(DTYPES[kind])))
 
 
 def load_zipped(archive: zipfile.ZipFile) -> Any:
@@ -49,8 +49,6 @@ def load_zipped(archive: zipfile.ZipFile) -> Any:
     if not tables:
         raise InputError("it is a zip archive that torch.save did not write; unpack it first")
     folder = tables[0].removesuffix("data.pkl")
-    if f"{folder}constants.pkl" in archive.namelist():
-        raise InputError("it is a TorchScript program; save the model's state_dict instead")
     storages = _Storages()
     with archive.open(tables[0]) as file:
         content = inert_pickle.load(file, storages.find)

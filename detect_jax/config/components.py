@@ -23,10 +23,11 @@ from detect_jax.systems.system import System
 from detect_jax.tasks import RETURNS, Task, listed
 
 _MODEL_OPTIONS = {
-    **dict.fromkeys(("size", "mean", "std"), object),
-    **dict.fromkeys(("resize", "layout", "output"), str),
+    **dict.fromkeys(("size", "mean", "std", "rows"), object),
+    **dict.fromkeys(("resize", "fit", "layout", "output"), str),
     **dict.fromkeys(("antialias", "bgr"), bool),
-    "channels": int,
+    **dict.fromkeys(("crop", "timeout"), float),
+    **dict.fromkeys(("channels", "batch_size", "retries", "max_queries"), int),
 }
 
 logger = logging.getLogger(__name__)

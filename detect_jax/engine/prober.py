@@ -1,5 +1,7 @@
 """The Prober answers tables of edits. It alone owns batching, caching, devices and counting."""
 
+import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from detect_jax.batches import slices
+from detect_jax.batches import pad_rows, slices
 from detect_jax.engine import budget, programs, tables
 from detect_jax.engine.edits import Edits, checked, no_edits, select
 from detect_jax.engine.incremental import IncrementalRenderer
@@ -21,7 +23,7 @@ from detect_jax.errors import InputError, require_choice, require_positive
 from detect_jax.models.stylegan2.generator import Generator
 from detect_jax.models.stylegan2.space import is_rgb
 from detect_jax.progress import Advance, ignore_progress
-from detect_jax.systems.system import DevicePart, System, device_part, finish_on_host
+from detect_jax.systems.system import DevicePart, System, device_part, finish_on_host, pull_back
 
 _BATCHES_PER_CALL = 16
 _RESULT_BYTES_PER_CALL = 2**23
@@ -69,8 +71,9 @@ class Prober:
             if fast
             else PlainRenderer(generator)
         )
+        part = device_part(system, generator.spec.image_shape) if system else None
         self._renderer = jax.device_put(renderer, everywhere)
-        self._model = jax.device_put(device_part(system), everywhere) if system else None
+        self._model = jax.device_put(part, everywhere)
 
         limit = memory_gb * budget.GIGABYTE if memory_gb else budget.default_budget(devices[0])
         sizes = budget.choose_sizes(generator.spec, self._model, int(limit), platform)
@@ -132,26 +135,58 @@ class Prober:
         Args:
             output: The index of the output, for all rows or for each [n].
         """
-        if not self._required_system().has_gradients:
+        system = self._required_system()
+        if not system.has_gradients:
             raise InputError("This model is a black box without gradients; use finite differences.")
         rows, bits = self._checked_styles(styles), self._precision(precision)
         index = np.broadcast_to(np.asarray(output, np.int32), len(rows))
-        if ((index < 0) | (index >= self._result_size)).any():
-            raise InputError(f"The model's outputs are numbered 0 to {self._result_size - 1}.")
-
-        def launch(table: tables.Table) -> jax.Array:
-            columns = (rows[table.rows], index[table.rows])
-            return self._programs.gradient(
-                self._renderer, self._model, columns, table.counts, bits, self._mesh
-            )
-
+        if ((index < 0) | (index >= self._output_count)).any():
+            raise InputError(f"The model's outputs are numbered 0 to {self._output_count - 1}.")
         gradients = np.empty_like(rows)
-        calls = self._tables([np.arange(len(rows))], self._gradient_batch, rows.shape[1])
-        for done, values in tables.pipelined(calls, launch):
+        parts = self._fused_gradients if system.traceable else self._chained_gradients
+        for done, values in parts(rows, index, bits):
             gradients[done] = values
             self.queries += len(done)
             progress(len(done))
         return gradients
+
+    @functools.cached_property
+    def _output_count(self) -> int:
+        system = self._required_system()
+        return (
+            self._result_size if system.traceable else math.prod(self._no_results(False).shape[1:])
+        )
+
+    def _fused_gradients(self, styles: np.ndarray, output: np.ndarray, bits: Precision) -> Parts:
+        def launch(table: tables.Table) -> jax.Array:
+            columns = (styles[table.rows], output[table.rows])
+            return self._programs.gradient(
+                self._renderer, self._model, columns, table.counts, bits, self._mesh
+            )
+
+        calls = self._tables([np.arange(len(styles))], self._gradient_batch, styles.shape[1])
+        return tables.pipelined(calls, launch)
+
+    def _chained_gradients(self, styles: np.ndarray, output: np.ndarray, bits: Precision) -> Parts:
+        """While the host differentiates one batch, the device renders the next."""
+        size = self._gradient_batch * self._mesh.size
+        by_row = NamedSharding(self._mesh, PartitionSpec(programs.DEVICE_AXIS))
+
+        def placed(rows: np.ndarray) -> jax.Array:
+            return jax.device_put(pad_rows(rows, size), by_row)
+
+        def rendered(part: slice) -> tuple[np.ndarray, jax.Array, Any]:
+            batch = (self._renderer, self._model, placed(styles[part]), bits)
+            return np.arange(part.start, part.stop), *self._programs.forward(*batch)
+
+        def chained(rows: np.ndarray, inputs: jax.Array, saved: Any) -> tuple[np.ndarray, Any]:
+            real = np.asarray(inputs)[: len(rows)]
+            slopes = pull_back(self._required_system(), real, output[rows])
+            return rows, self._programs.backward(saved, placed(slopes))
+
+        batches = tables.one_ahead(map(rendered, slices(len(styles), size)))
+        for rows, gradients in tables.one_ahead(itertools.starmap(chained, batches)):
+            yield rows, np.asarray(gradients)[: len(rows)]
 
     def _probe(
         self,

@@ -30,6 +30,8 @@ class Programs(NamedTuple):
     remember: Callable[..., Any]
     probe: Callable[..., jax.Array]
     gradient: Callable[..., jax.Array]
+    forward: Callable[..., tuple[jax.Array, Any]]
+    backward: Callable[..., jax.Array]
 
 
 def programs_for(platform: str) -> Programs:
@@ -39,6 +41,8 @@ def programs_for(platform: str) -> Programs:
         compiled(remember, platform, donate_argnames="memory"),
         compiled(probe, platform, static_argnames=static),
         compiled(gradient, platform, static_argnames=static),
+        compiled(forward, platform, static_argnames="precision"),
+        compiled(backward, platform),
     )
 
 
@@ -129,3 +133,21 @@ def gradient(
         return jax.grad(total)(styles)
 
     return _on_each_device(step, (renderer, system), table, counts, mesh)
+
+
+def forward(
+    renderer: Renderer, system: DevicePart, styles: jax.Array, precision: Precision
+) -> tuple[jax.Array, Any]:
+    """Styles to the inputs of a model on the host, and what `backward` needs to go on from it."""
+
+    def inputs(styles: jax.Array) -> jax.Array:
+        with jax.default_matmul_precision(precision.generator_matmul):
+            images = to_unit_range(renderer.synthesize(styles, precision.generator_dtype))
+        return precision.run(system, images)
+
+    return jax.vjp(inputs, styles)
+
+
+def backward(saved: Any, cotangent: jax.Array) -> jax.Array:
+    """The host model's gradient by its inputs to the gradient by the styles."""
+    return saved(cotangent)[0]

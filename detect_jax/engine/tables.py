@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from detect_jax.batches import pad_rows, slices
+
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,17 +38,18 @@ def pipelined(
     calls: Iterable[Table], launch: Callable[[Table], Any]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields row numbers with their results, while the device already works on the next call."""
-    waiting: list[tuple[Table, Any]] = []
-    for table in calls:
-        waiting.append((table, launch(table)))
+    for table, result in one_ahead((table, launch(table)) for table in calls):
+        yield table.rows[table.real], np.asarray(result)[table.real.ravel()]
+
+
+def one_ahead(launched: Iterable[Item]) -> Iterator[Item]:
+    """Hands each item on only once the next has been started."""
+    waiting: list[Item] = []
+    for item in launched:
+        waiting.append(item)
         if len(waiting) > 1:
-            yield _collect(*waiting.pop(0))
-    for table, result in waiting:
-        yield _collect(table, result)
-
-
-def _collect(table: Table, result: Any) -> tuple[np.ndarray, np.ndarray]:
-    return table.rows[table.real], np.asarray(result)[table.real.ravel()]
+            yield waiting.pop(0)
+    yield from waiting
 
 
 def in_row_order(parts: Iterable[tuple[np.ndarray, np.ndarray]], count: int) -> np.ndarray:

@@ -9,13 +9,17 @@ from flax import nnx
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.checkpoints.classifiers import StoredClassifier, load_classifier, save_classifier
+from detect_jax.checkpoints.classifiers import (
+    StoredClassifier,
+    load_classifier,
+    model_path,
+    save_classifier,
+)
 from detect_jax.config import components
 from detect_jax.config.manifest import begin_run
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.errors import InputError, require_positive
-from detect_jax.files import existing_path
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.store import RunStore
@@ -108,7 +112,7 @@ def _starting_point(config: ConfigDict, labels: Labels) -> StoredClassifier:
         model = ConvNet(ConvNetSpec(network.size, widths, outputs, network.channels), rngs)
         preprocess = {"size": network.size, "channels": network.channels}
         return StoredClassifier(model, preprocess, labels.names)
-    start = load_classifier(existing_path(config.classifier.path, "classifier"))
+    start = load_classifier(model_path(config.classifier.path))
     same_classes = start.class_names in ((), labels.names)
     if not (same_classes and start.model.spec.outputs in (outputs, len(labels.names))):
         logger.warning("The data's classes are not the model's, so it gets a new head.")

@@ -1,6 +1,7 @@
 """Layers that the classifiers share, written so that their input gradients are fast on a CPU."""
 
 import functools
+import itertools
 
 import einops
 import jax
@@ -13,19 +14,44 @@ class ConvNorm(nnx.Module):
     """A convolution and a batch normalisation whose statistics stay fixed."""
 
     def __init__(
-        self, inputs: int, outputs: int, size: int, stride: int, *, rngs: nnx.Rngs
+        self,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int,
+        *,
+        depthwise: bool = False,
+        epsilon: float = 1e-5,
+        rngs: nnx.Rngs,
     ) -> None:
         initialise = nnx.initializers.he_normal()
         self.kernel = nnx.Param(initialise(rngs.params(), (size, size, inputs, outputs)))
         self.scale, self.bias = nnx.Param(jnp.ones(outputs)), nnx.Param(jnp.zeros(outputs))
         self.mean = nnx.BatchStat(jnp.zeros(outputs))
         self.variance = nnx.BatchStat(jnp.ones(outputs))
-        self.stride = stride
+        self.stride, self.depthwise, self.epsilon = stride, depthwise, epsilon
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        gain = self.scale[...] * lax.rsqrt(self.variance[...] + 1e-5)
-        offset = self.bias[...] - self.mean[...] * gain
-        return convolve(x, self.kernel[...], self.stride) * gain + offset
+        filtered = convolve_depthwise if self.depthwise else convolve
+        return self.normalise(filtered(x, self.kernel[...], self.stride))
+
+    def normalise(self, x: jax.Array) -> jax.Array:
+        gain = self.scale[...] * lax.rsqrt(self.variance[...] + self.epsilon)
+        return x * gain + (self.bias[...] - self.mean[...] * gain)
+
+
+class Neck(nnx.Module):
+    """The hidden layers of a custom head, each with a ReLU. Most models have none."""
+
+    def __init__(self, inputs: int, widths: tuple[int, ...], rngs: nnx.Rngs) -> None:
+        sizes = itertools.pairwise((inputs, *widths))
+        self.layers = nnx.List([nnx.Linear(*size, rngs=rngs) for size in sizes])
+        self.outputs = (inputs, *widths)[-1]
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for layer in self.layers:
+            x = jax.nn.relu(layer(x))
+        return x
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -37,13 +63,33 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return _with_plain_gradient(x, kernel, stride)
 
 
-def max_pool(x: jax.Array) -> jax.Array:
-    """3x3 with stride 2 and padding 1. A windowed reduction's gradient is a slow scatter."""
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
+def convolve_depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """[n, h, w, c] with a [k, k, 1, c] kernel, as shifted adds: a CPU runs groups as slow loops."""
+    size, half = len(kernel), len(kernel) // 2
+    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (half, half), (half, half), (0, 0))))
+    taps = [
+        shifted * kernel[row, column, 0]
+        for row, rows in enumerate(_shifts(x, size, stride, axis=1))
+        for column, shifted in enumerate(_shifts(rows, size, stride, axis=2))
+    ]
+    return lax.optimization_barrier(sum(taps[1:], taps[0]))
+
+
+def max_pool(x: jax.Array, size: int = 3, stride: int = 2) -> jax.Array:
+    """Padded by size // 2. A windowed reduction's gradient is a slow scatter."""
+    pad = (size // 2, size // 2)
+    x = jnp.pad(x, ((0, 0), pad, pad, (0, 0)), constant_values=-jnp.inf)
     for axis in (1, 2):
-        size = x.shape[axis] - 2
-        x = functools.reduce(_larger, (lax.slice_in_dim(x, k, k + size, 2, axis) for k in range(3)))
+        x = functools.reduce(_larger, _shifts(x, size, stride, axis))
+        # Fused into the next pass, overlapping windows would be computed again for every tap.
+        x = lax.optimization_barrier(x) if stride == 1 else x
     return x
+
+
+def _shifts(x: jax.Array, size: int, stride: int, axis: int) -> list[jax.Array]:
+    """What each tap of a window sees, along one padded axis."""
+    length = x.shape[axis] - size + 1
+    return [lax.slice_in_dim(x, tap, tap + length, stride, axis) for tap in range(size)]
 
 
 def _larger(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from detect_jax.models.layers import ConvNorm, max_pool
+from detect_jax.models.layers import ConvNorm, Neck, max_pool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +18,7 @@ class ResNetSpec:
     outputs: int = 1000
     width: int = 64
     image_channels: int = 3
+    hidden: tuple[int, ...] = ()
 
 
 class Block(nnx.Module):
@@ -54,7 +55,8 @@ class ResNet(nnx.Module):
                 inputs = blocks[-1].outputs
             stages.append(nnx.List(blocks))
         self.stages = nnx.List(stages)
-        self.head = nnx.Linear(inputs, spec.outputs, rngs=rngs)
+        self.neck = Neck(inputs, spec.hidden, rngs)
+        self.head = nnx.Linear(self.neck.outputs, spec.outputs, rngs=rngs)
 
     def activations(self, images: jax.Array) -> dict[str, jax.Array]:
         x, found = max_pool(jax.nn.relu(self.stem(images))), {}
@@ -62,7 +64,7 @@ class ResNet(nnx.Module):
             for block in stage:
                 x = block(x)
             found[f"stage{level}"] = x
-        return {**found, "features": jnp.mean(x, axis=(1, 2))}
+        return {**found, "features": self.neck(jnp.mean(x, axis=(1, 2)))}
 
     def features(self, images: jax.Array) -> jax.Array:
         """Normalised images [n, h, w, c] to the head's input [n, features]."""

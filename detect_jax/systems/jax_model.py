@@ -1,4 +1,4 @@
-"""JAX functions and NNX modules: fused into the engine's programs, with gradients."""
+"""JAX functions and NNX modules, fused into the engine's programs; and other Python functions."""
 
 import re
 from collections.abc import Callable
@@ -11,21 +11,39 @@ from jax.tree_util import Partial
 
 from detect_jax.models.weights import fingerprint
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.systems.system import DevicePart, System, call_module
+from detect_jax.systems.system import DevicePart, System, call_module, host_system, misfit
 
 
-def jax_system(model: Callable[..., Any], **options: Any) -> System:
+def jax_system(
+    model: Callable[..., Any], class_names: tuple[str, ...] = (), **options: Any
+) -> System:
+    preprocess = Preprocess().updated(**options)
     if isinstance(model, nnx.Module):
         module = nnx.clone(model)
         module.eval()  # dropout and batch statistics would make a probe depend on its batch
         model = Partial(call_module, *nnx.split(module))
-    elif not isinstance(model, Partial):
-        model = Partial(model)
-    part = DevicePart(model, Preprocess().updated(**options))
-    return System(part, None, lambda image_shape: _fingerprint(part, image_shape))
+    if isinstance(model, Partial):
+        return System(DevicePart(model, preprocess), None, _fingerprint, class_names)
+    # Only a trace at the real size shows whether JAX can follow a bare function.
+    black_box = host_system(_PythonModel(model), preprocess, class_names)
+    part = DevicePart(Partial(model), preprocess)
+    return System(part, None, _fingerprint, class_names, _if_untraceable=black_box)
 
 
-def _fingerprint(part: DevicePart, image_shape: tuple[int, ...]) -> str:
+class _PythonModel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, inputs: np.ndarray) -> Any:
+        try:
+            outputs = self._function(np.array(inputs))  # a copy, which it may write to
+        except (TypeError, ValueError) as error:
+            raise misfit(inputs.shape, error) from error
+        return outputs if isinstance(outputs, dict) else np.asarray(outputs)
+
+
+def _fingerprint(system: System, image_shape: tuple[int, ...]) -> str:
+    part = system._device
     if weights := jax.tree.leaves(part):
         return fingerprint(weights)
     # A function that closes over its weights shows them, and itself, only in its trace.

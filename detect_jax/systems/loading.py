@@ -1,7 +1,7 @@
 """Finds the right adapter for whatever the user calls a model."""
 
-import dataclasses
 import importlib
+import logging
 import os
 import re
 import sys
@@ -9,44 +9,82 @@ from pathlib import Path
 from typing import Any
 
 from detect_jax.checkpoints import containers
-from detect_jax.checkpoints.classifiers import load_classifier
+from detect_jax.checkpoints.classifiers import StoredClassifier, load_classifier, model_path
+from detect_jax.checkpoints.model_folder import HUB_PREFIX
 from detect_jax.errors import InputError, first_line
-from detect_jax.files import existing_path
+from detect_jax.http_client import is_url
+from detect_jax.systems import torch_model
 from detect_jax.systems.jax_model import jax_system
 from detect_jax.systems.onnx_model import onnx_system
+from detect_jax.systems.served_model import served_system
 from detect_jax.systems.system import System
 
 _FACTORY = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_]\w*)")
+
+logger = logging.getLogger(__name__)
 
 
 def load_system(model: Any, **options: Any) -> System:
     """Wraps a model so that it takes NHWC floats in [0, 1].
 
     Args:
-        model: An ONNX file; a weight file or checkpoint folder of a network that we know; a JAX
-            function or NNX module; or "package.module:function", which returns any of these.
-        **options: Preprocessing (`size`, `resize`, `antialias`, `channels`, `bgr`, `mean`, `std`,
-            `layout`), and `output` to pick one of an ONNX graph's outputs.
+        model: The weights of a network that we know, as a file, a folder or "hf:OWNER/MODEL"; an
+            ONNX, TorchScript or exported file; the URL of a served model; a JAX or Python function,
+            an NNX or PyTorch module; or "package.module:function", which returns any of these.
+        **options: Preprocessing (`rows`, `size`, `fit`, `crop`, `resize`, `antialias`, `channels`,
+            `bgr`, `mean`, `std`, `layout`); `output` to pick one of several; and for a served
+            model `batch_size`, `timeout`, `retries` and `max_queries`.
     """
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(model, System):
         if options:
             raise InputError(f"The model is already a System; give {', '.join(options)} to it.")
         return model
+    if torch_model.is_torch_module(model):
+        return torch_model.torch_system(model, **options)
     if callable(model):
         return jax_system(model, **options)
+    if is_url(model):
+        return served_system(model, **options)
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"A {type(model).__name__} is not a model; give a file or a function.")
-    if (factory := _FACTORY.fullmatch(str(model))) and not Path(model).exists():
+    if factory := _factory(model):
         return load_system(_call_factory(*factory.groups()), **options)
-    path = existing_path(model, "model")
-    with containers.reading(path, "model"):
-        is_onnx = path.is_file() and containers.container_of(path) == "onnx"
-    if is_onnx:
+    path = model_path(model)
+    kind = _kind_of(path)
+    if kind == "onnx":
         return onnx_system(path, **options)
-    stored = load_classifier(path)
-    system = jax_system(stored.model, **stored.preprocess | options)
-    return dataclasses.replace(system, class_names=stored.class_names)
+    if kind in ("torchscript", "exported"):
+        return torch_model.torch_system(torch_model.load_program(path, kind), **options)
+    return system_of(load_classifier(path), **options)
+
+
+def stored_network(model: Any) -> StoredClassifier | None:
+    """The Flax network that a file, folder or hub name holds. None for any other model."""
+    if not isinstance(model, str | os.PathLike) or is_url(model) or _factory(model):
+        return None
+    path = model_path(model)
+    return None if _kind_of(path) in ("onnx", "torchscript", "exported") else load_classifier(path)
+
+
+def system_of(stored: StoredClassifier, **options: Any) -> System:
+    if stored.guessed and stored.source and not {"mean", "std"} & options.keys():
+        logger.warning(
+            "%s does not say how to prepare images; using mean %s and std %s. If it was trained "
+            "otherwise, set its size, mean and std options.",
+            *(stored.source.name, stored.preprocess["mean"], stored.preprocess["std"]),
+        )
+    return jax_system(stored.model, stored.class_names, **stored.preprocess | options)
+
+
+def _kind_of(path: Path) -> str:
+    with containers.reading(path, "model"):
+        return containers.container_of(path) if path.is_file() else "folder"
+
+
+def _factory(model: Any) -> re.Match[str] | None:
+    name = str(model)
+    return None if name.startswith(HUB_PREFIX) or Path(name).exists() else _FACTORY.fullmatch(name)
 
 
 def _call_factory(module: str, function: str) -> Any:
@@ -60,4 +98,10 @@ def _call_factory(module: str, function: str) -> Any:
             f"Cannot import {module}:{function} ({first_line(error)}). Run from the folder that "
             "holds it, or add that folder to PYTHONPATH."
         ) from error
-    return factory()
+    try:
+        return factory()
+    except TypeError as error:
+        raise InputError(
+            f"{module}:{function} failed ({first_line(error)}). It must take no arguments, and "
+            "return the model."
+        ) from error

@@ -1,50 +1,54 @@
 """ONNX graphs, run as black boxes by onnxruntime."""
 
+import ast
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from detect_jax.batches import map_in_batches, slices
 from detect_jax.errors import InputError, first_line
 from detect_jax.files import file_hash
-from detect_jax.systems.preprocess import Preprocess
+from detect_jax.systems import tensor_input
 from detect_jax.systems.system import DevicePart, System
 
-_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": float}
+_INPUT_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(double)": np.float64,
+    "tensor(uint8)": np.uint8,
+    "tensor(int32)": np.int32,
+    "tensor(int64)": np.int64,
+}
 _VALUES_PER_RUN = 2**21  # bounds the activations that onnxruntime holds
 
 
 def onnx_system(path: Path, output: str | None = None, **options: Any) -> System:
     model = _OnnxModel(path, output)
-    preprocess = _preprocess_for(model.input.shape, options.get("layout"), path).updated(**options)
-    return System(DevicePart(None, preprocess), model, lambda image_shape: file_hash(path))
+    metadata = model.session.get_modelmeta().custom_metadata_map
+    if metadata.get("task") == "detect":  # Ultralytics' exports say what they are
+        options = {"fit": "letterbox", "antialias": False} | options
+    preprocess = tensor_input.preprocess_for(model.input.shape, options.get("layout"), path)
+    part = DevicePart(None, preprocess.updated(**options))
+    return System(part, model, lambda system, image_shape: file_hash(path), _class_names(metadata))
 
 
 class _OnnxModel:
     def __init__(self, path: Path, output: str | None) -> None:
         self.path, self.session = path, _open(path)
-        inputs, outputs = self.session.get_inputs(), self.session.get_outputs()
+        inputs = self.session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in _INPUT_TYPES:
             found = ", ".join(f"{each.name} ({each.type})" for each in inputs)
             raise InputError(f"{path} takes {found}; export it with one float image input.")
-        names = [each.name for each in outputs]
-        if output not in names and (output is not None or len(names) > 1):
-            raise InputError(
-                f"{path} has the outputs {', '.join(names)}; name the one to test in the "
-                "model's output option."
-            )
-        self.input, self.output = inputs[0], output or names[0]
+        names = [each.name for each in self.session.get_outputs()]
+        self.input, self.output = inputs[0], tensor_input.chosen_output(names, output, path)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        if fixed_batch := _fixed(self.input.shape[0]):
-            return map_in_batches(self._run, fixed_batch, inputs)
-        size = max(_VALUES_PER_RUN // inputs[0].size, 1)
-        return np.concatenate([self._run(inputs[rows]) for rows in slices(len(inputs), size)])
+        most = max(_VALUES_PER_RUN // inputs[0].size, 1)
+        return tensor_input.in_batches(self._run, inputs, self.input.shape[0], most)
 
     def _run(self, inputs: np.ndarray) -> np.ndarray:
-        feed = {self.input.name: np.ascontiguousarray(inputs, _INPUT_TYPES[self.input.type])}
+        feed = {self.input.name: tensor_input.as_type(inputs, _INPUT_TYPES[self.input.type])}
         try:
             return self.session.run([self.output], feed)[0]
         except Exception as error:  # onnxruntime's errors share no narrower base
@@ -52,6 +56,14 @@ class _OnnxModel:
                 f"{self.path} declares {self.input.shape} and fails on {list(inputs.shape)}: "
                 f"{first_line(error)}. Check its size, channels and layout options."
             ) from error
+
+
+def _class_names(metadata: dict[str, str]) -> tuple[str, ...]:
+    try:
+        names = ast.literal_eval(metadata.get("names", "()"))
+        return tuple(str(names[index]) for index in range(len(names)))
+    except (ValueError, SyntaxError, TypeError, LookupError, RecursionError, MemoryError):
+        return ()
 
 
 def _open(path: Path) -> Any:
@@ -71,27 +83,3 @@ def _open(path: Path) -> Any:
         raise InputError(
             f"onnxruntime cannot load {path}: {first_line(error)}. Export or download it again."
         ) from error
-
-
-def _fixed(dimension: Any) -> int | None:
-    return dimension if isinstance(dimension, int) and dimension > 0 else None
-
-
-def _preprocess_for(shape: list[Any], layout: str | None, path: Path) -> Preprocess:
-    if layout == "raw":
-        return Preprocess(layout="raw")
-    if len(shape) != 4:
-        raise InputError(
-            f"{path} takes shape {shape}; export it with a 4-D image input. For inputs that are "
-            "not images, set the model's layout option to raw."
-        )
-    first, middle, last = map(_fixed, shape[1:])
-    if layout is None:
-        if (first in (1, 3)) == (last in (1, 3)):
-            raise InputError(
-                f"The input {shape} of {path} does not show where its channels are; set the "
-                "model's layout option to NCHW or NHWC."
-            )
-        layout = "NCHW" if first in (1, 3) else "NHWC"
-    channels, height, width = (first, middle, last) if layout == "NCHW" else (last, first, middle)
-    return Preprocess(channels, (height, width) if height and width else None, layout=layout)

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from detect_jax.errors import InputError, require_choice, suggestion
-from detect_jax.systems.resize import KERNELS, resize
+from detect_jax.systems.resize import FITS, KERNELS, fitted
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as Pillow and torchvision
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocess:
-    """The steps, in the order that they are applied. None keeps the image as it is."""
+    """None keeps the image as it is."""
 
     channels: int | None = None
     size: tuple[int, int] | None = None
@@ -25,6 +25,9 @@ class Preprocess:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     layout: str = "NHWC"  # or NCHW; "raw" hands inputs of any shape and type on untouched
+    rows: tuple[int, int] | None = None  # before all else: the first row kept, and the last + 1
+    fit: str = "stretch"  # how an image of another shape gets to `size`
+    crop: float = 1.0  # the share of the shorter side that a crop keeps
 
     def updated(self, **options: Any) -> "Preprocess":
         """A checked copy with the user's options. None leaves a field alone."""
@@ -40,11 +43,18 @@ class Preprocess:
             if min(size) < 1 or any(side % 1 for side in size):
                 raise InputError(f"size is {options['size']}; give pixels: 224 or (224, 320).")
             options["size"] = (int(size[0]), int(size[-1]))
+        if "rows" in options:
+            first, end = options["rows"] = tuple(map(int, _numbers("rows", options["rows"], (2,))))
+            if not 0 <= first < end:
+                raise InputError(f"rows is {options['rows']}; give a range such as (64, 448).")
         for name in {"mean", "std"} & options.keys():
             options[name] = _numbers(name, options[name], (1, 3))
         result = dataclasses.replace(self, **options)
         require_choice("resize", result.resize, KERNELS)
         require_choice("layout", result.layout, ("NHWC", "NCHW", "raw"))
+        require_choice("fit", result.fit, FITS)
+        if not 0 < result.crop <= 1:
+            raise InputError(f"crop is {result.crop}; give a share above 0 and up to 1.")
         if 0 in result.std:
             raise InputError("std holds a zero; give the deviation to divide by, or 1.")
         return result
@@ -53,8 +63,12 @@ class Preprocess:
         """[n, h, w, c] in [0, 1] to the model's input."""
         if self.layout == "raw":
             return images
+        if self.rows is not None:
+            if self.rows[1] > images.shape[1]:
+                raise InputError(f"rows is {self.rows}, but the images have {images.shape[1]}.")
+            images = images[:, slice(*self.rows)]
         if self.size is not None:
-            images = resize(images, self.size, self.resize, self.antialias)
+            images = fitted(images, self.size, self.fit, self.crop, self.resize, self.antialias)
         images = with_channels(images, self.channels or images.shape[-1])
         if self.bgr:
             images = images[..., ::-1]
@@ -82,5 +96,6 @@ def _numbers(name: str, value: Any, lengths: tuple[int, ...]) -> tuple[float, ..
     except (TypeError, ValueError):
         numbers = ()
     if len(numbers) not in lengths or not np.isfinite(numbers).all():
-        raise InputError(f"{name} is {value!r}; give one number, or {lengths[-1]} in parentheses.")
+        counts = " or ".join(map(str, lengths))
+        raise InputError(f"{name} is {value!r}; give {counts} numbers, with commas between.")
     return numbers

@@ -1,4 +1,4 @@
-"""Differentiable resizing that equals `torch.nn.functional.interpolate`."""
+"""Differentiable resizing that equals `torch.nn.functional.interpolate`, with crops and bars."""
 
 import functools
 
@@ -7,6 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 KERNELS = ("bilinear", "bicubic", "nearest")
+# An odd margin is rounded by torchvision and timm ("crop"), and down by transformers.
+FITS = ("stretch", "crop", "crop_floor", "letterbox")
+_LETTERBOX_GREY = 114 / 255
 
 
 def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
@@ -48,3 +51,23 @@ def resize(images: jax.Array, size: tuple[int, int], kernel: str, antialias: boo
         columns = resize_matrix(width, size[1], kernel, antialias)
         images = jnp.einsum("xw,nywc->nyxc", columns, images)
     return images
+
+
+def fitted(
+    images: jax.Array, size: tuple[int, int], fit: str, crop: float, kernel: str, antialias: bool
+) -> jax.Array:
+    """[n, h, w, c] to [n, *size, c], by one of `FITS`."""
+    if fit == "stretch":
+        return resize(images, size, kernel, antialias)
+    sides, wanted = np.array(images.shape[1:3]), np.array(size)
+    if fit == "letterbox":
+        inner = np.maximum(np.round(sides * min(wanted / sides)), 1).astype(int)
+        bars = [(spare // 2, spare - spare // 2) for spare in (wanted - inner).tolist()]
+        images = resize(images, tuple(inner.tolist()), kernel, antialias)
+        return jnp.pad(images, ((0, 0), *bars, (0, 0)), constant_values=_LETTERBOX_GREY)
+    least = (wanted / crop).astype(int)
+    tight = np.argmax(least / sides)
+    outer = least[tight] * sides // sides[tight]
+    top, left = (np.round if fit == "crop" else np.floor)((outer - wanted) / 2).astype(int)
+    images = resize(images, tuple(outer.tolist()), kernel, antialias)
+    return images[:, top : top + size[0], left : left + size[1]]

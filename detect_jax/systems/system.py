@@ -1,6 +1,8 @@
 """The model under test, split into the part that XLA can fuse and the part that it cannot."""
 
 import dataclasses
+import functools
+import hashlib
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +13,7 @@ from flax import nnx
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.batches import images_per_batch, map_in_batches, slices
 from detect_jax.errors import InputError, first_line
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.xla_options import compiled
@@ -20,6 +22,7 @@ Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays al
 HostModel = Callable[[np.ndarray], np.ndarray]
 
 _RAW_BATCH = 256
+_TRIAL_SHAPE = (1, 32, 32, 3)
 
 
 @jax.tree_util.register_dataclass
@@ -56,14 +59,11 @@ class DevicePart:
         try:
             outputs = model(inputs)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The model fails on inputs of shape {inputs.shape}: {first_line(error)}. "
-                "Check its size, channels and layout options."
-            ) from error
+            raise misfit(inputs.shape, error) from error
         return _read(outputs, len(inputs), self.readout)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class System:
     """A model with its preprocessing. Make one with `load_system`.
 
@@ -73,12 +73,18 @@ class System:
 
     _device: DevicePart
     _host: HostModel | None
-    _fingerprint: Callable[[tuple[int, ...]], str]
+    _fingerprint: Callable[["System", tuple[int, ...]], str]
     class_names: tuple[str, ...] = ()
+    _if_untraceable: "System | None" = None
+
+    def __post_init__(self) -> None:
+        # Most functions that JAX cannot follow show that at any size.
+        if self._device.preprocess.layout != "raw":
+            self._try_tracing(jax.ShapeDtypeStruct(_TRIAL_SHAPE, np.float32), final=False)
 
     @property
     def has_gradients(self) -> bool:
-        return self._host is None
+        return self._host is None or hasattr(self._host, "pull_back")
 
     @property
     def traceable(self) -> bool:
@@ -92,9 +98,12 @@ class System:
     def __call__(self, images: ArrayLike) -> np.ndarray:
         """Images [n, h, w, c] in [0, 1] to outputs [n, ...], in full float32."""
         run = compiled(_run, jax.default_backend())
-        return self._in_batches(
-            lambda batch: finish_on_host(self, np.asarray(run(self._device, batch))), images
-        )
+
+        def evaluate(batch: np.ndarray, count: int) -> np.ndarray:
+            # Padding is free on the device, but a host model may charge for every row.
+            return finish_on_host(self, np.asarray(run(self._device, batch))[: max(count, 1)])
+
+        return self._in_batches(evaluate, images)
 
     def activations(self, images: ArrayLike) -> dict[str, np.ndarray]:
         """Each hidden layer's neurons [n, neurons], in order. "features" is the head's input."""
@@ -104,32 +113,65 @@ class System:
                 "that we know, or as an NNX module with a method `activations`."
             )
         run = compiled(_run_activations, jax.default_backend())
-        return dict(self._in_batches(lambda batch: run(self._device, batch), images))
+        return dict(self._in_batches(lambda batch, count: run(self._device, batch), images))
 
-    def _in_batches(self, function: Callable[[np.ndarray], Any], inputs: ArrayLike) -> Any:
+    def _in_batches(self, function: Callable[[np.ndarray, int], Any], inputs: ArrayLike) -> Any:
         inputs, preprocess = np.asarray(inputs), self._device.preprocess
         if preprocess.layout == "raw":
-            return map_in_batches(function, _RAW_BATCH, inputs)
+            self._try_tracing(inputs)
+            return _padded_batches(function, _RAW_BATCH, inputs)
         if inputs.ndim != 4 or inputs.dtype.kind in "iub":
             raise InputError(
                 f"The images are {inputs.dtype} of shape {inputs.shape}; "
                 "give [n, height, width, channels] floats in [0, 1]."
             )
+        inputs = inputs.astype(np.float32, copy=False)
+        self._try_tracing(jax.ShapeDtypeStruct((1, *inputs.shape[1:]), np.float32))
         size = images_per_batch(max(inputs.shape[1:3], preprocess.size or (1, 1)), most=32)
-        return map_in_batches(function, size, inputs.astype(np.float32, copy=False))
+        return _padded_batches(function, size, inputs)
+
+    def _try_tracing(self, inputs: Any, final: bool = True) -> None:
+        """Turns into the black box if JAX cannot trace the function."""
+        if (other := self._if_untraceable) is None:
+            return
+        part = self._device
+        try:
+            jax.eval_shape(lambda x: part.model(part.preprocess(x)), inputs)  # type: ignore[misc]
+        except Exception as error:  # the user's own Python, given a tracer
+            if final or isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+                self._device = dataclasses.replace(part, model=None)
+                self._host, self._fingerprint, final = other._host, other._fingerprint, True
+        if final:
+            self._if_untraceable = None
+
+
+def host_system(
+    model: HostModel, preprocess: Preprocess, class_names: tuple[str, ...] = ()
+) -> System:
+    return System(DevicePart(None, preprocess), model, _behaviour, class_names)
+
+
+def misfit(shape: tuple[int, ...], error: Exception) -> InputError:
+    return InputError(
+        f"The model fails on inputs of shape {shape}: {first_line(error)}. "
+        "Check its size, channels and layout options."
+    )
 
 
 def call_module(graph: nnx.GraphDef[Any], state: nnx.State, inputs: jax.Array) -> Any:
     return nnx.merge(graph, state, copy=True)(inputs)
 
 
-def with_readout(system: System, readout: Readout) -> System:
+def with_readout(system: System, readout: Readout | None) -> System:
     """The same model, with its outputs reduced where they are made."""
     device = dataclasses.replace(system._device, readout=readout)
     return dataclasses.replace(system, _device=device)
 
 
-def device_part(system: System) -> DevicePart:
+def device_part(system: System, image_shape: tuple[int, ...] | None = None) -> DevicePart:
+    """With the size of the images to come, a bare function is settled as JAX or not."""
+    if image_shape is not None:
+        system._try_tracing(jax.ShapeDtypeStruct((1, *image_shape), np.float32))
     return system._device
 
 
@@ -140,7 +182,37 @@ def finish_on_host(system: System, from_device: np.ndarray) -> np.ndarray:
 
 
 def system_fingerprint(system: System, image_shape: tuple[int, ...]) -> str:
-    return system._fingerprint(image_shape)
+    device_part(system, image_shape)
+    return system._fingerprint(system, image_shape)
+
+
+def pull_back(system: System, inputs: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """A host model's gradient by its `inputs`, for each row of the value numbered `output`."""
+
+    def cotangent_of(rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray(_read_gradient(outputs, output[rows], system._device.readout))
+
+    return system._host.pull_back(inputs, cotangent_of)  # type: ignore[union-attr]
+
+
+@functools.partial(jax.jit, static_argnums=2)
+@jax.grad
+def _read_gradient(outputs: jax.Array, output: jax.Array, readout: Readout | None) -> jax.Array:
+    values = _read(outputs, len(outputs), readout).reshape(len(outputs), -1)
+    return jax.numpy.take_along_axis(values, output[:, None], axis=1).sum()
+
+
+def _behaviour(system: System, image_shape: tuple[int, ...]) -> str:
+    """Where no weights can be seen: a hash of one answer, rounded past a device's noise."""
+    image = np.random.RandomState(0).rand(1, *image_shape)
+    answer = np.nan_to_num(with_readout(system, None)(image)).ravel()
+    largest = answer[np.argsort(-np.abs(answer), kind="stable")[:4]]
+    return hashlib.sha256(str([f"{x:.1e}" for x in sorted(largest)]).encode()).hexdigest()
+
+
+def _padded_batches(function: Callable[..., Any], size: int, inputs: np.ndarray) -> Any:
+    counts = iter([part.stop - part.start for part in slices(len(inputs), size)] or [0])
+    return map_in_batches(lambda batch: function(batch, next(counts)), size, inputs)
 
 
 def _cast(array: Any, dtype: Any) -> Any:

@@ -17,7 +17,7 @@ from detect_jax.engine import hosts
 from detect_jax.errors import InputError, first_line, suggestion
 from detect_jax.files import existing_path
 
-DONE, BAD_INPUT, INTERRUPTED = 0, 2, 130
+DONE, OVER_LIMIT, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _USAGE = "usage: detect-jax [--config=FILE] [--workdir=DIR] [--config.KEY=VALUE ...]"
 
 
@@ -57,11 +57,14 @@ def _launch(arguments: Sequence[str]) -> int:
         print(f"\nSettings of {config.experiment}:")
         print(*(f"  --config.{key}={value}" for key, value in settings), sep="\n")
         return DONE
+    if options.dry_run:
+        print(*registry.dry_run(config, options.workdir), sep="\n")
+        return DONE
     with jax.profiler.trace(options.profile) if options.profile else contextlib.nullcontext():
-        registry.run(config, options.workdir)
+        summary = registry.run(config, options.workdir)
     if hosts.is_leader():
         print(*registry.closing_lines(config.experiment, options.workdir), sep="\n")
-    return DONE
+    return DONE if summary.get("passed", True) else OVER_LIMIT
 
 
 def _flags() -> flags.FlagValues:
@@ -71,6 +74,7 @@ def _flags() -> flags.FlagValues:
     flags.DEFINE_string("config", "demo", described, options)
     flags.DEFINE_string("workdir", "out", "Where results go. A stopped run resumes there.", options)
     flags.DEFINE_string("profile", None, "A folder for a JAX profiler trace of the run.", options)
+    flags.DEFINE_bool("dry_run", False, "Try the pieces, and estimate the cost.", options)
     flags.DEFINE_bool(
         "help", False, "Show this, and the config's settings.", options, short_name="h"
     )

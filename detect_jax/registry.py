@@ -13,9 +13,10 @@ from detect_jax.config import overrides
 from detect_jax.config.manifest import writing
 from detect_jax.engine import hosts
 from detect_jax.engine.compilation_cache import enable_compilation_cache
-from detect_jax.errors import require_choice
+from detect_jax.errors import InputError, require_choice
 from detect_jax.files import PathLike
 from detect_jax.store import RunStore
+from detect_jax.systems.torch_model import share_the_gpu
 
 EXPERIMENTS = tuple(module.name for module in pkgutil.iter_modules(experiments.__path__))
 
@@ -45,11 +46,23 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
         InputError: For bad input, with the cause and the mend.
     """
     config, store = resolved(config), RunStore(workdir)
+    share_the_gpu()
     if "hosts" in config:
         hosts.connect(**config.hosts)
     enable_compilation_cache()
     with writing(store):
         return _module(config.experiment).run(config, store)
+
+
+def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:
+    """Loads everything and tries it, without starting the run. Returns what to print."""
+    config, store = resolved(config), RunStore(workdir)
+    if not hasattr(module := _module(config.experiment), "dry_run"):
+        raise InputError(f"{config.experiment} has no dry run; leave --dry_run out.")
+    share_the_gpu()
+    enable_compilation_cache()
+    with store.locked():
+        return module.dry_run(config, store)
 
 
 def closing_lines(experiment: str, workdir: PathLike) -> list[str]:

@@ -19,18 +19,8 @@ MANIFEST = "manifest.json"
 _LOCK = ".lock"
 _RESULTS = ("shards/*/[!.]*", "state/checkpoint.json", "runs/*/shards")
 _OUR_NAMES = {
-    "images",
-    "shards",
-    "features",
-    "figures",
-    "runs",
-    "validator",
-    "vae",
-    "billboards",
-    "photos",
-    "samples",
-    "summary.json",
-    "report.html",
+    *("images", "shards", "features", "figures", "photos", "runs", "samples", "summary.json"),
+    *("report.html", "validator", "vae", "billboards", "repaired", "repair_set"),
 }
 
 
@@ -70,7 +60,10 @@ class RunStore:
         Args:
             may_differ: Says which dotted keys of the manifest leave stored results valid.
         """
-        if (self.path / MANIFEST).exists() and self._has_results():
+        if not (self.path / MANIFEST).exists():
+            return
+        kinds = {each.get("config", {}).get("experiment") for each in (self.manifest(), manifest)}
+        if self._has_results() or (len(kinds) > 1 and (self.path / "summary.json").exists()):
             stored, wanted = flattened(self.manifest()), flattened(manifest)
             # A key that only one side has was added by a release, with a default that changes
             # nothing.

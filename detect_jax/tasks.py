@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from detect_jax.box_layouts import LAYOUTS, confidences
+from detect_jax.box_layouts import LAYOUTS, confidences, detections
 from detect_jax.errors import InputError, require_choice, require_positive, suggestion
 
 RETURNS = ("logits", "probabilities", "log_probabilities")
@@ -36,6 +36,17 @@ class Task(abc.ABC):
 
     sure_margin: ClassVar[float] = 1.0  # a judge that is nearer its boundary abstains
     classifies: ClassVar[bool] = True
+    yes_or_no: ClassVar[bool] = False
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The names of the predictions 0, 1, ..., as far as they are known."""
+        return (self.describe(0), self.describe(1)) if self.yes_or_no else self.class_names
+
+    @property
+    def names_both_sides(self) -> bool:
+        """Whether the class names are those of one logit's negative and positive side."""
+        return False
 
     @property
     def readout(self) -> "Readout":
@@ -91,6 +102,10 @@ class Task(abc.ABC):
     def agrees(self, prediction: np.ndarray, label: np.ndarray) -> np.ndarray:
         return prediction == label
 
+    def boxes(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """For each image, the objects that raw outputs show, if their layout tells."""
+        return []
+
     @abc.abstractmethod
     def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
         """Positive while the prediction is that of `before`, negative once it has flipped."""
@@ -134,6 +149,12 @@ class _OneOutput(Task):
 class Binary(_OneOutput):
     """One logit, perhaps one of many attributes. Its sign is the prediction."""
 
+    yes_or_no: ClassVar[bool] = True
+
+    @property
+    def names_both_sides(self) -> bool:
+        return len(self.class_names) == 2 and min(self.targets, default=2) >= 2
+
     def fitted_to(self, outputs: np.ndarray) -> Task:
         return dataclasses.replace(self, returns=_recognised(outputs, rivals=False))
 
@@ -155,8 +176,7 @@ class Binary(_OneOutput):
         return (self.reference(values).score > 0).astype(float)
 
     def describe(self, prediction: float) -> str:
-        # Two names are those of the logit's two sides, unless the target picks one of them.
-        if len(self.class_names) == 2 and min(self.targets, default=2) >= 2:
+        if self.names_both_sides:
             return self.class_names[int(prediction)]
         if name := self._name(self.targets[0] if self.targets else 0, ""):
             return name if prediction else f"not {name}"
@@ -215,6 +235,7 @@ class Detection(Task):
     layout: str = "yolov8"
 
     sure_margin: ClassVar[float] = 0.1
+    yes_or_no: ClassVar[bool] = True
 
     def _values(self, outputs: Any, xp: Any) -> Any:
         return xp.max(confidences(outputs, self.layout, self.returns == "logits"), axis=1)
@@ -230,6 +251,11 @@ class Detection(Task):
                 "confidences outside [0, 1]. Correct task.layout, or set returns=logits."
             )
         return dataclasses.replace(self, returns="logits")
+
+    def boxes(self, outputs: np.ndarray) -> list[np.ndarray]:
+        if (self.layout, self.returns) != ("yolov8", "probabilities"):
+            return []
+        return [detections(output, self.threshold) for output in outputs]
 
     def testable(self, values: np.ndarray) -> np.ndarray:
         return self.reference(values).score >= self.threshold

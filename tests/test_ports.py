@@ -44,6 +44,7 @@ def small_resnet(bottleneck=False, outputs=5):
     return resnet.ResNet(block, [1, 2, 1, 1], num_classes=outputs)
 
 
+@pytest.mark.slow
 def test_a_torchvision_resnet_with_a_head_of_its_own(torch, tmp_path, caplog):
     backbone = small_resnet(bottleneck=True)
     backbone.fc = torch.nn.Identity()
@@ -206,7 +207,16 @@ def their_model_and_steps(name):
     transformers, folder = needs.module("transformers"), model_folder.download(f"hf:{name}")
     model = transformers.AutoModelForImageClassification.from_pretrained(folder).eval()
     steps = transformers.AutoImageProcessor.from_pretrained(folder)
-    return model, lambda x: model(**steps(list(x), do_rescale=False, return_tensors="pt")).logits
+
+    def call(x):
+        pixels = steps(list(x), do_rescale=False, do_normalize=False, return_tensors="pt")
+        # Their normalisation would round float64 to float32.
+        mean, std = (
+            x.new_tensor(each)[:, None, None] for each in (steps.image_mean, steps.image_std)
+        )
+        return model((pixels["pixel_values"] - mean) / std).logits
+
+    return model, call
 
 
 @pytest.mark.hub

@@ -15,8 +15,6 @@ from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
 from detect_jax.engine.precision import PRECISIONS
 from detect_jax.errors import InputError, require_choice
-from detect_jax.judges.base import Judge
-from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.models.stylegan2.generator import Generator
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System
@@ -29,6 +27,7 @@ _MODEL_OPTIONS = {
     **dict.fromkeys(("crop", "timeout"), float),
     **dict.fromkeys(("channels", "batch_size", "retries", "max_queries"), int),
 }
+PATIENCE = ("batch_size", "timeout", "retries", "max_queries")  # options that change no answer
 
 logger = logging.getLogger(__name__)
 
@@ -50,16 +49,6 @@ def task_section() -> dict[str, Any]:
         "threshold": 0.25,
         "layout": "yolov8",
         "tolerance": placeholder(float),
-    }
-
-
-def judge_section() -> dict[str, Any]:
-    return {
-        "kind": "auto",
-        **system_section(),
-        "target": placeholder(object),
-        "threshold": 0.4,
-        "min_margin": placeholder(float),
     }
 
 
@@ -128,20 +117,6 @@ def fitted_task(task: Task, system: System, section: ConfigDict, samples: np.nda
             "Check its weights, and its mean and std options."
         )
     return fitted
-
-
-def judge_kind(section: ConfigDict) -> str:
-    require_choice("judge.kind", section.kind, ("auto", "classifier", "none"))
-    if section.kind == "auto":
-        return "none" if section.model is None else "classifier"
-    return section.kind
-
-
-def judge_from(section: ConfigDict, task: Task, samples: np.ndarray) -> tuple[Judge, System]:
-    system = system_from(section)
-    task = fitted_task(task, system, section, samples)
-    margin = task.sure_margin if section.min_margin is None else section.min_margin
-    return ClassifierJudge(system, task, section.threshold, margin), system
 
 
 def checked_precision(name: str) -> str:

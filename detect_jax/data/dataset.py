@@ -28,6 +28,7 @@ class Dataset:
     read: Callable[[int], np.ndarray]  # position in the source to uint8 [h, w, 1 or 3]
     positions: np.ndarray
     labels: Labels | None = None
+    file_names: Sequence[str] = ()  # by position in the source
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -35,9 +36,13 @@ class Dataset:
     def picture(self, index: int) -> np.ndarray:
         return self.read(int(self.positions[index]))
 
+    def name(self, index: int) -> str:
+        position = int(self.positions[index])
+        return self.file_names[position] if self.file_names else f"image {position}"
+
     def subset(self, indices: np.ndarray) -> "Dataset":
         labels = self.labels and self.labels._replace(values=self.labels.values[indices])
-        return Dataset(self.read, self.positions[indices], labels)
+        return dataclasses.replace(self, positions=self.positions[indices], labels=labels)
 
     def with_classes(self, wanted: Sequence[str]) -> "Dataset":
         """Only these classes, numbered in the order given."""

@@ -53,8 +53,8 @@ def _dataset(
         return pictures.decode(read(names[position]), str(source / names[position]))
 
     if table is not None:
-        return Dataset(picture, *read_label_table(table, names, columns))
-    return Dataset(picture, np.arange(len(names)), _folder_labels(names))
+        return Dataset(picture, *read_label_table(table, names, columns), names)
+    return Dataset(picture, np.arange(len(names)), _folder_labels(names), names)
 
 
 def _folder_labels(names: list[str]) -> Labels | None:

@@ -1,13 +1,23 @@
 """Images in [0, 1] to and from 8-bit PNG."""
 
+import hashlib
 import io
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from detect_jax.errors import InputError
+
 
 def to_bytes(images: np.ndarray) -> np.ndarray:
     return np.round(np.clip(np.nan_to_num(images), 0, 1) * 255).astype(np.uint8)
+
+
+def pixel_hash(image: np.ndarray) -> bytes:
+    """Equal for two images whose files would be."""
+    return hashlib.sha256(str(image.shape).encode() + to_bytes(image).tobytes()).digest()
 
 
 def to_picture(image: np.ndarray) -> Image.Image:
@@ -25,3 +35,17 @@ def encode(image: np.ndarray) -> bytes:
 def decode(content: bytes) -> np.ndarray:
     with Image.open(io.BytesIO(content)) as picture:
         return np.atleast_3d(np.asarray(picture, np.float32) / 255)
+
+
+def read_all(paths: Sequence[Path]) -> np.ndarray:
+    """[n, h, w, c]. A file that is named twice is read once."""
+    images = {}
+    for path in dict.fromkeys(paths):
+        try:
+            images[path] = decode(path.read_bytes())
+        except (OSError, SyntaxError, ValueError) as error:
+            raise InputError(
+                f"The image {path} is missing or damaged. Restore it, or run again in a new "
+                "--workdir."
+            ) from error
+    return np.stack([images[path] for path in paths])

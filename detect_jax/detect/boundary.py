@@ -75,7 +75,7 @@ def _restore(context: Context, stored: pa.Table) -> Seeds:
         for name in ("seed", "output", "score", "margin", "prediction", "label")
     )
     paths = [context.store.path / path for path in stored["image"].to_pylist()]
-    images = np.stack([png.decode(path.read_bytes()) for path in paths])
+    images = png.read_all(paths)
     styles = context.source.styles(number)
     return Seeds(number, styles, images, Reference(output, score), margin, prediction, label)
 

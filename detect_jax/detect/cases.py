@@ -11,7 +11,6 @@ from detect_jax.data import png
 from detect_jax.detect import schema
 from detect_jax.detect.context import Context, Seeds, original_path
 from detect_jax.engine.edits import Edits, select
-from detect_jax.judges.base import Vote
 from detect_jax.metrics.image import image_distance, ms_ssim
 from detect_jax.tasks import Reference
 
@@ -47,7 +46,7 @@ def record(
         if len(rows):
             chosen = select(select(edits, part), rows)
             columns = _measure(context, seeds.rows(chosen.seed), images[rows], values[rows])
-            columns |= _judge(context, columns, seeds.rows(chosen.seed), images[rows], oracle_name)
+            columns["valid"] = context.is_valid and context.is_valid(images[rows])
             columns |= _save(context, seeds, chosen, oracle_name, [contents[row] for row in rows])
             tables.append(
                 schema.table(schema.CASES, evaluations=evaluations[part][rows], **columns)
@@ -69,22 +68,6 @@ def _measure(context: Context, seeds: Seeds, images: np.ndarray, values: np.ndar
         "ms_ssim": ms_ssim(seeds.images, images),
         "image_distance": image_distance(seeds.images, images),
     }
-
-
-def _judge(
-    context: Context, measured: dict, seeds: Seeds, images: np.ndarray, oracle_name: str
-) -> dict:
-    """Votes and labels (paper, 4.4). An irrelevant change keeps its original's label."""
-    if context.judge is None:
-        return {}
-    votes, label = None, seeds.label.copy()
-    relabel = np.ones(len(images), bool)
-    if oracle_name == "confidence":
-        votes = [str(vote) for vote in context.judge.relevance(seeds.images, images)]
-        relabel = np.array(votes) != Vote.IRRELEVANT
-    label[relabel] = context.judge.label(images[relabel])
-    wrong = ~context.task.agrees(measured["prediction_after"], label)
-    return {"vote": votes, "label": label, "wrong": pa.array(wrong, mask=np.isnan(label))}
 
 
 def _save(

@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pyarrow as pa
 
+from detect_jax.detect import schema
 from detect_jax.detect.seeds import SeedSource
 from detect_jax.detect.settings import Settings
 from detect_jax.engine.prober import Prober
@@ -41,6 +43,7 @@ class Context:
     judge: Judge | None
     settings: Settings
     store: RunStore
+    is_valid: Callable[[np.ndarray], np.ndarray] | None = None  # a validator, on images
     costs: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     _not_finite: int = 0
 
@@ -74,6 +77,12 @@ class Context:
                 "not_finite": self._not_finite,
             }
         )
+
+    def commit(self, stage: str, name: str, tables: dict[str, pa.Table]) -> None:
+        """Stores a shard, with what it cost."""
+        costs = pa.Table.from_pylist(self.costs, schema.COSTS)
+        self.store.write_shard(stage, name, {**tables, "costs": costs})
+        self.costs.clear()
 
 
 def original_path(seed: int) -> str:

@@ -20,7 +20,7 @@ def mine_shard(context: Context, numbers: np.ndarray, progress: Advance) -> dict
         everyone, status = _prepare(context, numbers)
     rows = np.flatnonzero(status == "tested")
     seeds = everyone.rows(rows)
-    meter = _Meter(progress, len(numbers), len(rows) * _queries_per_seed(context))
+    meter = _Meter(progress, len(numbers), len(rows) * queries_per_seed(context))
     with context.stage("screening"):
         candidates = _screen(context, seeds, meter.advance)
     status[np.delete(rows, candidates.row)] = "insensitive"
@@ -75,17 +75,17 @@ def _prepare(context: Context, numbers: np.ndarray) -> tuple[Seeds, np.ndarray]:
     return Seeds(numbers, styles, images, before, margin, task.predict(values), label), status
 
 
-def _screened_channels(context: Context) -> np.ndarray:
+def screened_channels(context: Context) -> np.ndarray:
     """[channels]: whether a channel's layer gives candidates. Others need no query."""
     space = context.source.generator.space
     return np.repeat(screening.quotas(space, context.settings.screening), space.sizes) > 0
 
 
-def _queries_per_seed(context: Context) -> int:
+def queries_per_seed(context: Context) -> int:
     settings = context.settings.screening
     costs = {"gradient": 1, "smoothgrad": settings.samples}
     mining = sum(screening.quotas(context.source.generator.space, settings))
-    return costs.get(settings.method, int(_screened_channels(context).sum())) + mining
+    return costs.get(settings.method, int(screened_channels(context).sum())) + mining
 
 
 def _screen(context: Context, seeds: Seeds, progress: Advance) -> Candidates:
@@ -99,7 +99,7 @@ def _screen(context: Context, seeds: Seeds, progress: Advance) -> Candidates:
         noise = screening.seeded_noise(seeds.number, settings.samples, settings.sigma * units)
         slopes = screening.smoothgrad(prober, styles, output, noise, precision, progress)
     else:
-        step = settings.step * units * _screened_channels(context)
+        step = settings.step * units * screened_channels(context)
         slopes = screening.finite_difference(prober, styles, output, step, precision, progress)
     context.counted(slopes.reshape(-1, 1) if settings.method == "finite_difference" else slopes)
     polarity = context.task.polarity(seeds.before)

@@ -9,12 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from detect_jax.batches import slices
-from detect_jax.detect import boundary, mining, schema, voting
+from detect_jax.detect import boundary, judging, mining, schema, voting
 from detect_jax.detect.context import Context
+from detect_jax.detect.corrections import Corrections
 from detect_jax.detect.schema import column
 from detect_jax.engine import hosts
 from detect_jax.engine.prober import seeds_at_once
 from detect_jax.progress import progress_bar
+from detect_jax.tasks import Task
+
+_QUERIES_PER_SHARD = 20_000  # bounds what a stop can lose
 
 
 class Results(NamedTuple):
@@ -24,6 +28,7 @@ class Results(NamedTuple):
     costs: pa.Table
     votes: voting.Ballots
     verdicts: dict[int, str]
+    corrections: int
 
 
 def detect(context: Context, numbers: np.ndarray) -> Results:
@@ -35,9 +40,13 @@ def detect(context: Context, numbers: np.ndarray) -> Results:
 
     _mine(context, numbers, done=column(stored("mining", "seeds", schema.SEEDS), "seed"))
     seeds = stored("mining", "seeds", schema.SEEDS).sort_by("seed")
-    mined = stored("mining", "cases", schema.CASES)
-    votes = voting.ballots(mined, column(seeds.filter(pc.field("status") == "tested"), "seed"))
-    verdicts = voting.verdicts(votes, context.settings.min_votes)
+    labels = dict(zip(column(seeds, "seed").tolist(), column(seeds, "label"), strict=True))
+    tested = column(seeds.filter(pc.field("status") == "tested"), "seed")
+    mined, corrections = stored("mining", "cases", schema.CASES), Corrections.read(context.store)
+    known = judging.judgements(context, mined, labels)
+    mined = judging.with_votes(mined, known)
+    judged = voting.verdicts(voting.ballots(mined, tested), context.settings.min_votes)
+    verdicts = judged | {c: name for c, name in corrections.verdicts.items() if c in judged}
 
     wanted = _worth_exploring(context, stored("mining", "candidates", schema.CANDIDATES), verdicts)
     done = stored("boundary", "attempts", schema.ATTEMPTS)
@@ -45,14 +54,26 @@ def detect(context: Context, numbers: np.ndarray) -> Results:
     # More seeds can overturn a verdict, which leaves stored cases that are no longer wanted.
     attempts = stored("boundary", "attempts", schema.ATTEMPTS)
     explored = stored("boundary", "cases", schema.CASES)
-    cases = pa.concat_tables([mined, explored.filter(_among(explored, wanted))])
+    explored = explored.filter(_among(explored, wanted))
+    known |= judging.judgements(context, explored, labels)
 
-    names = [verdicts.get(channel, "unknown") for channel in cases["channel"].to_pylist()]
-    cases = cases.set_column(
-        cases.schema.get_field_index("verdict"), "verdict", pa.array(names, pa.string())
-    ).sort_by([(key, "ascending") for key in ("seed", "oracle", "channel")])
-    costs = context.store.read_shards("*", "costs", schema.COSTS)
-    return Results(seeds, cases, attempts.filter(_among(attempts, wanted)), costs, votes, verdicts)
+    cases = judging.with_verdicts(pa.concat_tables([mined, explored]), known, judged, labels)
+    cases = _with_errors(corrections.applied(cases, labels), context.task)
+    return Results(
+        seeds,
+        cases.sort_by([(key, "ascending") for key in ("seed", "oracle", "channel")]),
+        attempts.filter(_among(attempts, wanted)),
+        context.store.read_shards("*", "costs", schema.COSTS),
+        voting.ballots(cases, tested),
+        verdicts,
+        len(corrections),
+    )
+
+
+def _with_errors(cases: pa.Table, task: Task) -> pa.Table:
+    label = column(cases, "label")
+    wrong = ~task.agrees(column(cases, "prediction_after"), label)
+    return schema.with_columns(cases, wrong=np.ma.masked_array(wrong, np.isnan(label)).tolist())
 
 
 def _mine(context: Context, numbers: np.ndarray, done: np.ndarray) -> None:
@@ -60,7 +81,7 @@ def _mine(context: Context, numbers: np.ndarray, done: np.ndarray) -> None:
     with progress_bar("Screening and mining seeds", sum(map(len, shards))) as advance:
         for shard in shards:
             tables = mining.mine_shard(context, shard, advance)
-            _commit(context, "mining", f"{shard[0]:06d}-{shard[-1]:06d}", tables)
+            context.commit("mining", f"{shard[0]:06d}-{shard[-1]:06d}", tables)
     hosts.wait_for_all("mining")
 
 
@@ -84,7 +105,7 @@ def _explore(context: Context, seeds: pa.Table, wanted: pa.Table) -> None:
             tables = boundary.explore_shard(context, seeds.filter(inside), candidates)
             # The same seeds come back with other channels when a run is extended.
             tag = hashlib.sha256(_pairs(candidates).tobytes()).hexdigest()[:8]
-            _commit(context, "boundary", f"{shard[0]:06d}-{shard[-1]:06d}-{tag}", tables)
+            context.commit("boundary", f"{shard[0]:06d}-{shard[-1]:06d}-{tag}", tables)
             advance(len(shard))
     hosts.wait_for_all("boundary")
 
@@ -93,13 +114,8 @@ def _my_shards(context: Context, numbers: np.ndarray) -> Sequence[np.ndarray]:
     # Every host must have read the store before any of them adds to it.
     hosts.wait_for_all("planning")
     mine = hosts.my_share(numbers)
-    return [mine[part] for part in slices(len(mine), seeds_at_once(context.prober))]
-
-
-def _commit(context: Context, stage: str, name: str, tables: dict[str, pa.Table]) -> None:
-    costs = pa.Table.from_pylist(context.costs, schema.COSTS)
-    context.store.write_shard(stage, name, {**tables, "costs": costs})
-    context.costs.clear()
+    bounded = max(_QUERIES_PER_SHARD // mining.queries_per_seed(context), 1)
+    return [mine[part] for part in slices(len(mine), min(seeds_at_once(context.prober), bounded))]
 
 
 def _pairs(table: pa.Table) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 _INT, _FLOAT, _TEXT, _FLAG = pa.int64(), pa.float64(), pa.string(), pa.bool_()
 
@@ -23,6 +24,17 @@ CANDIDATES = pa.schema(
     {"seed": _INT, "channel": _INT, "sensitivity": _FLOAT, "unit": _FLOAT, "margin": _FLOAT}
 )
 ATTEMPTS = pa.schema({"seed": _INT, "channel": _INT, "outcome": _TEXT})
+JUDGEMENTS = pa.schema({"image": _TEXT, "vote": _TEXT, "label": _FLOAT})
+PROJECTIONS = pa.schema(
+    {
+        "seed": _INT,
+        "name": _TEXT,
+        "error": _FLOAT,
+        "photo": _TEXT,
+        "image": _TEXT,
+        "styles": pa.list_(pa.float32()),
+    }
+)
 COSTS = pa.schema({"stage": _TEXT, "queries": _INT, "seconds": _FLOAT, "not_finite": _INT})
 CASES = pa.schema(
     {
@@ -49,6 +61,8 @@ CASES = pa.schema(
         "image_distance": _FLOAT,
         "image": _TEXT,
         "original": _TEXT,
+        "judge_verdict": _TEXT,
+        "judge_label": _FLOAT,
     }
 )
 
@@ -66,6 +80,20 @@ def table(schema: pa.Schema, **columns: Any) -> pa.Table:
     return pa.table(list(map(column, schema)), schema)
 
 
+def with_columns(source: pa.Table, **columns: Any) -> pa.Table:
+    for name, values in columns.items():
+        field = source.schema.field(name)
+        array = pa.array(values, field.type, from_pandas=True)
+        source = source.set_column(source.schema.get_field_index(name), field, array)
+    return source
+
+
 def column(source: pa.Table, name: str) -> np.ndarray:
     """A column as NumPy, with NaN for null numbers."""
     return source[name].to_numpy(zero_copy_only=False)
+
+
+def cases_of(cases: pa.Table, oracle: str) -> pa.Table:
+    """One oracle's cases, without those that a validator took for artefacts."""
+    valid = pc.field("valid").is_null() | pc.field("valid")
+    return cases.filter((pc.field("oracle") == oracle) & valid)

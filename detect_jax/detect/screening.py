@@ -7,8 +7,10 @@ import numpy as np
 from detect_jax.detect.settings import Screening
 from detect_jax.engine.edits import Edits
 from detect_jax.engine.prober import Prober
+from detect_jax.errors import InputError, require_choice
 from detect_jax.models.stylegan2.space import StyleSpace, is_rgb, resolution_of
 from detect_jax.progress import Advance, ignore_progress
+from detect_jax.tasks import listed
 
 FINE_RESOLUTION = 512
 
@@ -74,13 +76,24 @@ def finite_difference(
 
 def quotas(space: StyleSpace, settings: Screening) -> list[int]:
     """How many candidates each layer gives."""
+    only = set(listed(settings.layers))
 
     def quota(name: str) -> int:
-        if is_rgb(name) and not settings.rgb:
+        if is_rgb(name) and not settings.rgb and name not in only:
+            return 0
+        if only and not only & {name, name.partition(".")[0]}:
             return 0
         return settings.top_k_fine if resolution_of(name) >= FINE_RESOLUTION else settings.top_k
 
     return [min(quota(name), size) for name, size in zip(space.names, space.sizes, strict=True)]
+
+
+def check_layers(space: StyleSpace, settings: Screening) -> None:
+    blocks = dict.fromkeys(name.partition(".")[0] for name in space.names)
+    for name in listed(settings.layers):
+        require_choice("screening.layers", name, [*blocks, *space.names])
+    if not any(quotas(space, settings)):
+        raise InputError("No layer gives candidates; raise screening.top_k_fine.")
 
 
 def top_candidates(

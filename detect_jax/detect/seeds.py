@@ -17,6 +17,7 @@ class SeedSource:
     generator: Generator
     truncation: float = 0.7
     label: int | None = None  # for a conditional generator; None draws one per seed
+    projected: dict[int, np.ndarray] | None = None  # the styles of photos, in place of latents
 
     def __post_init__(self) -> None:
         if self.label is not None and not self.generator.spec.classes:
@@ -24,6 +25,9 @@ class SeedSource:
 
     def styles(self, seeds: np.ndarray) -> np.ndarray:
         """[n, channels]. A seed's latent is the one that NVIDIA's tools draw for that number."""
+        if self.projected is not None:
+            rows = [self.projected[seed] for seed in seeds]
+            return np.reshape(rows, (len(seeds), self.generator.space.channels))
         z = np.zeros((len(seeds), self.generator.z_dim), np.float32)
         for row, seed in enumerate(seeds):
             z[row] = np.random.RandomState(seed).randn(z.shape[1])
@@ -34,5 +38,5 @@ class SeedSource:
 
     def deviations(self) -> np.ndarray:
         """Each channel's standard deviation without truncation, as StyleSpace measures steps."""
-        untruncated = dataclasses.replace(self, truncation=1.0)
+        untruncated = dataclasses.replace(self, truncation=1.0, projected=None)
         return untruncated.styles(np.arange(_DEVIATION_SEEDS)).std(axis=0)

@@ -1,6 +1,7 @@
 """The method's settings, with the paper's values as defaults. Each class is a config section."""
 
 import dataclasses
+from typing import Any
 
 from detect_jax.errors import require_choice, require_positive
 
@@ -16,6 +17,7 @@ class Screening:
     top_k: int = 15  # candidates per layer, up to 256 px
     top_k_fine: int = 5  # and from 512 px
     rgb: bool = False  # whether toRGB layers give candidates
+    layers: Any = None  # the only layers or blocks that give any, such as b8.conv0 or b16
 
     def __post_init__(self) -> None:
         require_choice("screening.method", self.method, SCREENING_METHODS)

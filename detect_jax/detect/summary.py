@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from detect_jax.detect import voting
 from detect_jax.detect.pipeline import Results
-from detect_jax.detect.schema import column
+from detect_jax.detect.schema import cases_of, column
 
 # Below these, one seed or channel more or less moves R_relevance by a tenth.
 ENOUGH_SEEDS, ENOUGH_CHANNELS = 10, 10
 _STATUSES = ("tested", "ambiguous", "off_target", "insensitive", "not_finite")
 
 
-def summarise(results: Results, min_votes: int) -> dict[str, Any]:
+def summarise(results: Results, photos: pa.Table | None, min_votes: int) -> dict[str, Any]:
     seeds = _counts(results.seeds["status"].to_pylist(), _STATUSES)
     channels = _counts(list(results.verdicts.values()), ("relevant", "spurious", "unknown"))
     interval = voting.bootstrap_interval(results.votes, min_votes)
@@ -34,6 +33,9 @@ def summarise(results: Results, min_votes: int) -> dict[str, Any]:
         "confidence": _oracle(results.cases, "confidence"),
         "misclassification": _oracle(results.cases, "misclassification"),
         "boundary_attempts": _counts(results.attempts["outcome"].to_pylist(), outcomes),
+        "invalid": results.cases["valid"].to_pylist().count(False),
+        "corrections": results.corrections,
+        "photos": None if photos is None else _photos(photos),
         "not_finite": int(column(results.costs, "not_finite").sum()),
         "queries": int(column(results.costs, "queries").sum()),
         "stages": {
@@ -43,13 +45,22 @@ def summarise(results: Results, min_votes: int) -> dict[str, Any]:
     }
 
 
+def _photos(photos: pa.Table) -> dict[str, Any]:
+    used, errors = column(photos, "used"), column(photos, "error")
+    return {
+        "used": int(used.sum()),
+        "skipped": int((~used).sum()),
+        "mean_error": errors[used].mean(),
+    }
+
+
 def _counts(values: list[str], names: tuple[str, ...]) -> dict[str, int]:
     counted = collections.Counter(values)
     return {name: counted[name] for name in names}
 
 
 def _oracle(cases: pa.Table, oracle: str) -> dict[str, Any]:
-    cases = cases.filter(pc.field("oracle") == oracle)
+    cases = cases_of(cases, oracle)
     means = ("evaluations", "boundary_distance", "ms_ssim", "image_distance")
     return {
         "cases": len(cases),

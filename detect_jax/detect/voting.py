@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from detect_jax.detect.schema import column
+from detect_jax.detect.schema import cases_of, column
 from detect_jax.judges.base import Vote
 
 _RESAMPLES = 1000
@@ -23,7 +22,7 @@ class Ballots(NamedTuple):
 
 def ballots(cases: pa.Table, seeds: np.ndarray) -> Ballots:
     """Collects the votes of confidence cases. `seeds` are the tested seed numbers, rising."""
-    cases = cases.filter(pc.field("oracle") == "confidence")
+    cases = cases_of(cases, "confidence")
     channels, row = np.unique(column(cases, "channel"), return_inverse=True)
     voter, vote = np.searchsorted(seeds, column(cases, "seed")), column(cases, "vote")
 

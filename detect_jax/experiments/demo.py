@@ -31,16 +31,11 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    require_choice("classifier", config.classifier, _STORIES)
-    bundled = {
-        "generator.path": "generator",
-        "system.model": config.classifier,
-        "judge.model": "judge",
-    }
-    for key, name in bundled.items():
-        if config[key] is None:
-            assign(config, key, WEIGHTS / name)
-    return detect.run(config, store)
+    return detect.run(_with_bundled_weights(config), store)
+
+
+def dry_run(config: ConfigDict, store: RunStore) -> list[str]:
+    return detect.dry_run(_with_bundled_weights(config), store)
 
 
 def closing_lines(store: RunStore) -> list[str]:
@@ -51,3 +46,14 @@ def closing_lines(store: RunStore) -> list[str]:
     other = next(each for each in _STORIES if each != name)
     compare = f"To compare, run again with --config.classifier={other} --workdir=out-{other}"
     return ["", _STORIES[name], *detect.closing_lines(store), compare]
+
+
+def _with_bundled_weights(config: ConfigDict) -> ConfigDict:
+    require_choice("classifier", config.classifier, _STORIES)
+    bundled = {"generator.path": "generator", "system.model": config.classifier}
+    if config.judge.kind in ("auto", "classifier") and not config.judge.url:
+        bundled["judge.model"] = "judge"
+    for key, name in bundled.items():
+        if config[key] is None:
+            assign(config, key, WEIGHTS / name)
+    return config

@@ -1,11 +1,11 @@
 """A reference model as the judge: one that is trusted not to share the shortcuts under test."""
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 
 from detect_jax.judges.base import Vote
-from detect_jax.systems.system import System, with_readout
 from detect_jax.tasks import Task
 
 _REMEMBERED_IMAGES = 4096
@@ -17,10 +17,21 @@ class ClassifierJudge:
     It finds one irrelevant below half of that, and abstains in between: an edit that nearly
     counts as relevant is no evidence of a shortcut. It also abstains on images that are within
     `min_margin` of the reference model's own boundary.
+
+    Args:
+        model: From images to the values that `task` has read.
     """
 
-    def __init__(self, system: System, task: Task, threshold: float, min_margin: float) -> None:
-        self._system, self._task = with_readout(system, task.readout), task
+    costly = False
+
+    def __init__(
+        self,
+        model: Callable[[np.ndarray], np.ndarray],
+        task: Task,
+        threshold: float,
+        min_margin: float,
+    ) -> None:
+        self._model, self._task = model, task
         self._threshold, self._min_margin = threshold, min_margin
         self._seen: dict[bytes, np.ndarray] = {}
 
@@ -44,6 +55,9 @@ class ClassifierJudge:
         values = self._values(images)
         return np.where(self._sure(values), self._task.predict(values), np.nan)
 
+    def name_change(self, originals: np.ndarray, edited: np.ndarray) -> str | None:
+        return None
+
     def _sure(self, values: np.ndarray) -> np.ndarray:
         if not self._task.classifies:
             return np.isfinite(values).all(axis=1)
@@ -55,5 +69,5 @@ class ClassifierJudge:
             self._seen.clear()
         keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
         if new := {key: row for row, key in enumerate(keys) if key not in self._seen}:
-            self._seen.update(zip(new, self._system(images[list(new.values())]), strict=True))
+            self._seen.update(zip(new, self._model(images[list(new.values())]), strict=True))
         return np.stack([self._seen[key] for key in keys])

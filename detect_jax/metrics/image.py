@@ -59,3 +59,9 @@ def _local_mean(x: jax.Array) -> jax.Array:
 def _halve(x: jax.Array) -> jax.Array:
     x = jnp.pad(x, ((0, 0), (0, 0), (x.shape[2] % 2, 0), (x.shape[3] % 2, 0)))
     return (x[..., ::2, ::2] + x[..., 1::2, ::2] + x[..., ::2, 1::2] + x[..., 1::2, 1::2]) / 4
+
+
+def difference_mask(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """[h, w, 3], brighter where more changed, and white at the largest change."""
+    change = np.abs(after - before).mean(axis=2, keepdims=True)
+    return np.clip(3 * change / max(change.max(), 1 / 255) - np.arange(3), 0, 1)

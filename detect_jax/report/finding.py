@@ -107,6 +107,16 @@ def _cautions(run: StoredRun) -> list[str]:
         for status, why in _LEFT_OUT.items()
         if summary["seeds"][status]
     ]
+    if (photos := summary["photos"]) and photos["skipped"]:
+        cautions.append(
+            f"{counted(photos['skipped'], 'photo')} skipped: the generator drew them badly."
+        )
+    if summary["invalid"]:
+        cautions.append(
+            f"{counted(summary['invalid'], 'case')} left out as invalid by the validator."
+        )
+    if summary["corrections"]:
+        cautions.append(f"Includes {counted(summary['corrections'], 'correction')} from a review.")
     if summary["not_finite"]:
         answers = counted(summary["not_finite"], "answer")
         cautions.append(f"{answers} of the model held NaN or infinity. None counts as a flip.")

@@ -2,18 +2,20 @@
 
 import collections
 import itertools
+import textwrap
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from detect_jax.detect.schema import cases_of
 from detect_jax.report.finding import finding_of
 from detect_jax.report.html import write_page
 from detect_jax.report.pictures import Pictures
 from detect_jax.report.stored_run import Row, StoredRun
+from detect_jax.report.terminal import usage_lines
 from detect_jax.store import RunStore, flattened
 
-_BOUNDARY_CASES = 24
+_BOUNDARY_CASES, _PHOTOS = 24, 12
 
 
 def write_report(store: RunStore) -> None:
@@ -26,6 +28,8 @@ def write_report(store: RunStore) -> None:
         finding=finding_of(run),
         layers=_layers(run, cases),
         boundary=_boundary_examples(cases),
+        photos=_photo_examples(store) if run.summary["photos"] else [],
+        usage=usage_lines(run.summary["judge"]),
         settings=_settings(run),
         pictures=pictures,
         describe=run.task.describe,
@@ -35,7 +39,7 @@ def write_report(store: RunStore) -> None:
 def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:
     """How many channels of each verdict every probed layer has."""
     oracle = "confidence" if run.used("confidence") else "misclassification"
-    found = cases.filter(pc.field("oracle") == oracle).select(["layer", "verdict", "channel"])
+    found = cases_of(cases, oracle).select(["layer", "verdict", "channel"])
     channels = {tuple(row.values()) for row in found.to_pylist()}
     counts = collections.Counter((layer, verdict) for layer, verdict, _ in channels)
     with_rgb = run.manifest["config"]["screening"]["rgb"]
@@ -49,7 +53,7 @@ def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:
 
 def _boundary_examples(cases: pa.Table) -> list[Row]:
     """Errors first, and one case from every seed before a second from any."""
-    found = cases.filter(pc.field("oracle") == "misclassification").sort_by("image_distance")
+    found = cases_of(cases, "misclassification").sort_by("image_distance")
     turns: dict[tuple[Any, ...], Any] = collections.defaultdict(itertools.count)
     rank = {True: 0, False: 1, None: 2}
     keys = [
@@ -60,7 +64,14 @@ def _boundary_examples(cases: pa.Table) -> list[Row]:
     return found.take(pa.array(chosen, pa.int64())).to_pylist()
 
 
+def _photo_examples(store: RunStore) -> list[Row]:
+    """A spread from the best reconstruction to the worst."""
+    photos = store.read_table("photos").sort_by("error").to_pylist()
+    count = min(len(photos), _PHOTOS)
+    return [photos[place * (len(photos) - 1) // max(count - 1, 1)] for place in range(count)]
+
+
 def _settings(run: StoredRun) -> dict[str, Any]:
     about = {key: run.manifest[key] for key in ("resolved", "hashes", "made_with")}
     settings = flattened(run.manifest["config"]) | flattened(about)
-    return {key: value for key, value in settings.items() if value is not None}
+    return {key: textwrap.shorten(str(v), 300) for key, v in settings.items() if v is not None}

@@ -8,6 +8,7 @@ from PIL import Image
 
 from detect_jax.data import png
 from detect_jax.errors import InputError
+from detect_jax.metrics.image import difference_mask
 from detect_jax.store import RunStore
 
 _LARGEST_SIDE = 320
@@ -22,10 +23,7 @@ class Pictures:
         return _data_uri(self._read(path))
 
     def difference(self, before: str, after: str) -> str:
-        """Brighter where more changed, scaled so that the largest change is white."""
-        change = np.abs(self._read(after) - self._read(before)).mean(axis=2, keepdims=True)
-        heat = change / max(change.max(), 1 / 255)
-        return _data_uri(np.clip(3 * heat - np.arange(3), 0, 1))
+        return _data_uri(difference_mask(self._read(before), self._read(after)))
 
     def _read(self, path: str) -> np.ndarray:
         file = (self._store.path / path).resolve()

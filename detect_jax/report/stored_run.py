@@ -32,7 +32,7 @@ class StoredRun:
 
     @property
     def judged(self) -> bool:
-        return self.manifest["resolved"]["judge"] != "none"
+        return self.manifest["resolved"]["judge"] != "none" or self.summary["corrections"] > 0
 
     def used(self, oracle: str) -> bool:
         return self.manifest["resolved"]["oracles"] in ("both", oracle)

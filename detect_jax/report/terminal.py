@@ -1,6 +1,7 @@
 """The few lines that end a run."""
 
 import textwrap
+from typing import Any
 
 from detect_jax.report.finding import finding_of
 from detect_jax.report.stored_run import StoredRun
@@ -13,6 +14,16 @@ def aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def usage_lines(usage: dict[str, Any] | None) -> list[str]:
+    if not (usage and usage["calls"]):
+        return []
+    tokens = usage["input_tokens"] + usage["output_tokens"]
+    spent = f", {tokens:,} tokens" * bool(tokens) + f", cost {usage['cost']:.4f}" * bool(
+        usage["cost"]
+    )
+    return [f"{usage['calls']:,} judge calls of {usage['mean_latency']:.2f} s each{spent}."]
+
+
 def closing_lines(store: RunStore) -> list[str]:
     run = StoredRun.open(store)
     finding = finding_of(run)
@@ -21,6 +32,7 @@ def closing_lines(store: RunStore) -> list[str]:
         *finding.details,
         *finding.cautions,
         f"{run.summary['queries']:,} model queries in {seconds:.1f} s.",
+        *usage_lines(run.summary["judge"]),
     ]
     wrapped = [
         textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="  ") for line in body

@@ -1,0 +1,142 @@
+"""A local zero-shot judge: SigLIP's likeness of an image to each class's description."""
+
+import base64
+import functools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detect_jax.batches import slices
+from detect_jax.checkpoints import model_folder
+from detect_jax.data import png
+from detect_jax.errors import InputError, first_line
+from detect_jax.extras import import_extra
+from detect_jax.files import existing_path
+from detect_jax.judges.answer_cache import AnswerCache
+from detect_jax.judges.classifier import ClassifierJudge
+from detect_jax.judges.question import Question
+from detect_jax.tasks import Binary, Multiclass
+
+DEFAULT_MODEL = "hf:google/siglip-base-patch16-224"
+_TOKENIZER_FILES = ("tokenizer*.json", "*.model", "special_tokens_map.json")
+_COLOURS = ("a red", "an orange", "a yellow", "a green", "a blue", "a purple", "a grey", "a brown")
+VOCABULARY = (
+    *(f"{colour} backdrop" for colour in (*_COLOURS, "a black", "a white")),
+    *(f"{colour} object" for colour in (*_COLOURS, "a black", "a white")),
+    *("dim light", "bright light", "a blur", "sharp detail", "a pattern", "a plain surface"),
+    *("a wide shape", "a narrow shape", "a close-up", "a distant view"),
+)
+_BATCH = 8
+
+
+class Embedder:
+    """Unit vectors for texts, and for images, which are kept on disk."""
+
+    def __init__(self, name: str, cache: AnswerCache) -> None:
+        self._transformers = import_extra("transformers", "siglip", "The SigLIP judge")
+        self._torch = import_extra("torch", "siglip", "The SigLIP judge")
+        on_hub = name.startswith(model_folder.HUB_PREFIX)
+        folder = model_folder.download(name, _TOKENIZER_FILES) if on_hub else Path(name)
+        self._folder, self._name, self._cache = existing_path(folder, "SigLIP folder"), name, cache
+
+    @functools.cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        library, local = self._transformers, {"local_files_only": True, "trust_remote_code": False}
+        try:
+            model = library.AutoModel.from_pretrained(self._folder, use_safetensors=True, **local)
+            processor = library.AutoProcessor.from_pretrained(self._folder, **local)
+            model.logit_scale  # noqa: B018
+        except (OSError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"Cannot load {self._name} as SigLIP ({first_line(error)}). Use {DEFAULT_MODEL}."
+            ) from error
+        return model.to("cuda" if self._torch.cuda.is_available() else "cpu").eval(), processor
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """[n, width], scaled so that the product with an image's vector is a logit."""
+        model, processor = self._parts
+        # SigLIP was trained on lower-case texts, all padded to one length.
+        tokens = processor(
+            text=[text.lower() for text in texts],
+            padding="max_length",
+            max_length=model.config.text_config.max_position_embeddings,
+            truncation=True,
+            return_tensors="pt",
+        )
+        return self._unit(model.text_model, tokens["input_ids"]) * model.logit_scale.exp().item()
+
+    def images(self, images: np.ndarray) -> np.ndarray:
+        """[n, width] of images [n, h, w, c] in [0, 1]."""
+        keys = [self._name.encode() + png.pixel_hash(image) for image in images]
+        stored = {key: self._cache.get(key) for key in dict.fromkeys(keys)}
+        new = list({key: row for row, key in enumerate(keys) if stored[key] is None}.values())
+        for part in slices(len(new), _BATCH):
+            (model, processor), started = self._parts, time.perf_counter()
+            pictures = [png.to_picture(images[row]).convert("RGB") for row in new[part]]
+            pixels = processor(images=pictures, return_tensors="pt")["pixel_values"]
+            vectors = self._unit(model.vision_model, pixels)
+            seconds = (time.perf_counter() - started) / len(pictures)
+            for row, vector in zip(new[part], vectors, strict=True):
+                stored[keys[row]] = base64.b64encode(vector.astype("<f4").tobytes()).decode()
+                self._cache.put(keys[row], stored[keys[row]], seconds=seconds)
+        return np.stack([np.frombuffer(base64.b64decode(stored[key]), "<f4") for key in keys])
+
+    def _unit(self, tower: Any, inputs: Any) -> np.ndarray:
+        with self._torch.no_grad():
+            vectors = tower(inputs.to(self._parts[0].device)).pooler_output.float().cpu().numpy()
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class SiglipJudge(ClassifierJudge):
+    """A reference classifier whose classes are sentences.
+
+    Args:
+        prompts: One for each class, in the order of the task's predictions.
+        vocabulary: The phrases from which a change gets its name.
+    """
+
+    costly = True
+
+    def __init__(
+        self,
+        embedder: Embedder,
+        question: Question,
+        prompts: Sequence[str],
+        vocabulary: Sequence[str],
+        threshold: float,
+        min_margin: float,
+    ) -> None:
+        if prompts and len(prompts) != len(question.names):
+            raise InputError(
+                f"judge.prompts has {len(prompts)} texts; give one for each of "
+                f"{', '.join(question.names[:12])}, in that order."
+            )
+        self._embedder, self._binary = embedder, question.yes_or_no
+        self._classes = embedder.texts(prompts or [_caption(name) for name in question.names])
+        self._phrases = [*(vocabulary or VOCABULARY), *question.names[:100]]
+        super().__init__(
+            self._logits, Binary() if self._binary else Multiclass(), threshold, min_margin
+        )
+
+    def name_change(self, originals: np.ndarray, edited: np.ndarray) -> str | None:
+        """From the phrase that fits the images less after the edit, to the one that fits more."""
+        shift = (self._embedder.images(edited) - self._embedder.images(originals)).mean(axis=0)
+        gain = self._phrase_vectors @ shift
+        return f"{self._phrases[gain.argmin()]} turning into {self._phrases[gain.argmax()]}"
+
+    @functools.cached_property
+    def _phrase_vectors(self) -> np.ndarray:
+        return self._embedder.texts([_caption(phrase) for phrase in self._phrases])
+
+    def _logits(self, images: np.ndarray) -> np.ndarray:
+        logits = self._embedder.images(images) @ self._classes.T
+        if self._binary:
+            return logits[:, 1:] - logits[:, :1]
+        return logits - logits.mean(axis=1, keepdims=True)  # SigLIP's own have no natural zero
+
+
+def _caption(phrase: str) -> str:
+    return f"a photo with {phrase}."

@@ -18,7 +18,12 @@ from detect_jax.models.weights import Weights, shapes_of
 
 MODEL_SIZE = 224
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_CHANNEL_BASES = {32: 256, 256: 16384, 1024: 32768}  # 32 px only tries the benchmark out
+_CHANNEL_BASES = {
+    32: 256,
+    256: 16384,
+    512: 32768,
+    1024: 32768,
+}  # 32 px only tries the benchmark out
 RESOLUTIONS = tuple(_CHANNEL_BASES)
 _RESNET50_FLOP = 8.2e9
 
@@ -47,15 +52,7 @@ class Workload:
         return weights
 
     def model_weights(self) -> Weights:
-        weights = random_weights(lambda: ResNet(self.model, nnx.Rngs(0)))
-        for name, value in weights.items():
-            if name.endswith("kernel"):
-                value *= math.sqrt(2 / math.prod(value.shape[:-1]))
-            elif name.endswith(("scale", "variance")):
-                value[...] = (0.3 if name.endswith("convs.2.scale") else 1) + 0.1 * np.tanh(value)
-            else:
-                value *= 0.1
-        return weights
+        return scaled_weights(lambda: ResNet(self.model, nnx.Rngs(0)))
 
     def styles(self, first_seed: int, count: int) -> np.ndarray:
         size = (self.generator.space.channels,)
@@ -99,3 +96,16 @@ def random_weights(build: Callable[[], nnx.Module], seed: int = 0) -> Weights:
         name: np.asarray(random.standard_normal(shape, np.float32))
         for name, shape in shapes_of(build).items()
     }
+
+
+def scaled_weights(build: Callable[[], nnx.Module]) -> Weights:
+    """Random weights under which a classifier's activations neither fade nor explode."""
+    weights = random_weights(build)
+    for name, value in weights.items():
+        if name.endswith("kernel"):
+            value *= math.sqrt(2 / math.prod(value.shape[:-1]))
+        elif name.endswith(("scale", "variance")):
+            value[...] = (0.3 if name.endswith("convs.2.scale") else 1) + 0.1 * np.tanh(value)
+        else:
+            value *= 0.1
+    return weights

@@ -86,6 +86,14 @@ class RunStore:
             raise InputError(f"{self.path} has no {name}; give a finished run's work directory.")
         return files.read_versioned_json(self.path / name, FORMAT_VERSION)
 
+    def inside(self, name: str) -> Path:
+        """A file that a stored table names. No run may reach out of its folder."""
+        if not (path := (self.path / name).resolve()).is_relative_to(self.path.resolve()):
+            raise InputError(
+                f"{self.path} names {name}, which lies outside it. Make the run again."
+            )
+        return path
+
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         files.write_json(self.path / name, {"format_version": FORMAT_VERSION, **content})
 

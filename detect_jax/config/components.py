@@ -80,9 +80,9 @@ def require_set(config: ConfigDict, key: str, example: str) -> None:
         raise InputError(f"config.{key} is not set; add --config.{key}={example}.")
 
 
-def dataset_from(config: ConfigDict) -> Dataset:
-    require_set(config, "data.path", "images/")
-    data = config.data
+def dataset_from(config: ConfigDict, section: str = "data") -> Dataset:
+    require_set(config, f"{section}.path", "images/")
+    data = config[section]
     columns, classes = ([str(name) for name in listed(data[key])] for key in ("columns", "classes"))
     return open_dataset(data.path, data.labels, columns, classes, data.split)
 

@@ -58,6 +58,23 @@ def jsonable(value: Any) -> Any:
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
+def was_object(stored: Any) -> bool:
+    """Whether `jsonable` stood this name in for a Python object."""
+    return isinstance(stored, str) and stored.startswith("<") and stored.endswith(">")
+
+
+def restored(stored: Mapping[str, Any], defaults: dict[str, Any]) -> ConfigDict | None:
+    """A manifest's config, to run alone on this host. None if it was given Python objects."""
+    config = ConfigDict({"experiment": stored["experiment"], **defaults}).lock()
+    known = settings_in(config)
+    for key, value in flattened(stored).items():
+        if was_object(value):
+            return None
+        if key in known and not key.startswith("hosts."):
+            assign(config, key, value)
+    return config
+
+
 def _is_optional(section: ConfigDict, name: str) -> bool:
     """Optional keys are those whose default is a placeholder."""
     return isinstance(dict(section.items(preserve_field_references=True))[name], FieldReference)

@@ -44,6 +44,12 @@ class Dataset:
         labels = self.labels and self.labels._replace(values=self.labels.values[indices])
         return dataclasses.replace(self, positions=self.positions[indices], labels=labels)
 
+    def split(self, share: float) -> tuple["Dataset", "Dataset"]:
+        """The rest, and a random `share` that is the same every time."""
+        order = np.random.RandomState(0).permutation(len(self))
+        count = int(np.clip(round(share * len(order)), 1, len(order) - 1))
+        return self.subset(order[count:]), self.subset(order[:count])
+
     def with_classes(self, wanted: Sequence[str]) -> "Dataset":
         """Only these classes, numbered in the order given."""
         if self.labels is None or self.labels.are_attributes:

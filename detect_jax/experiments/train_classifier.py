@@ -55,7 +55,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     start = _starting_point(config, labels)
     hashes = {"data": dataset_fingerprint(dataset), "start": fingerprint(weights_of(start.model))}
     begin_run(store, config, {"hashes": hashes}, _FREE)
-    history = train_classifier(
+    _, history = train_classifier(
         store,
         start.model,
         Preprocess().updated(**start.preprocess),
@@ -63,7 +63,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         validation,
         recipe,
         config.seed,
-        lambda model: save_classifier(start._replace(model=model), store.path / "classifier"),
+        save=lambda model: save_classifier(start._replace(model=model), store.path / "classifier"),
     )
     best = best_epoch(history)
     summary = {"accuracy": best["accuracy"], "best_epoch": best["epoch"], "history": history}
@@ -93,9 +93,7 @@ def _checked_labels(dataset: Dataset, path: str) -> Labels:
 def _held_out(dataset: Dataset, share: float) -> tuple[Dataset, Dataset]:
     if not 0 < share < 1:
         raise InputError(f"validation_share is {share}; give a share between 0 and 1.")
-    order = np.random.RandomState(0).permutation(len(dataset))
-    count = int(np.clip(round(share * len(order)), 1, len(order) - 1))
-    return dataset.subset(order[count:]), dataset.subset(order[:count])
+    return dataset.split(share)
 
 
 def _starting_point(config: ConfigDict, labels: Labels) -> StoredClassifier:
@@ -113,6 +111,8 @@ def _starting_point(config: ConfigDict, labels: Labels) -> StoredClassifier:
         preprocess = {"size": network.size, "channels": network.channels}
         return StoredClassifier(model, preprocess, labels.names)
     start = load_classifier(model_path(config.classifier.path))
+    if not hasattr(start.model, "head"):
+        raise InputError(f"{config.classifier.path} is a detector; give a classifier.")
     same_classes = start.class_names in ((), labels.names)
     if not (same_classes and start.model.spec.outputs in (outputs, len(labels.names))):
         logger.warning("The data's classes are not the model's, so it gets a new head.")

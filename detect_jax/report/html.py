@@ -14,8 +14,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def write_page(store: RunStore, template: str, **values: Any) -> None:
-    """Renders `report.html`. Templates extend `base.html`."""
+def write_page(
+    store: RunStore, template: str, file_name: str = "report.html", **values: Any
+) -> None:
+    """Templates extend `base.html`."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("detect_jax.report"),
         autoescape=True,
@@ -24,7 +26,7 @@ def write_page(store: RunStore, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     page = templates.get_template(template).render(counted=counted, **values)
-    files.write_text(store.path / "report.html", page)
+    files.write_text(store.path / file_name, page)
 
 
 def new_figure(width: float, height: float) -> Any:

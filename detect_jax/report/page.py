@@ -36,6 +36,15 @@ def write_report(store: RunStore) -> None:
     )
 
 
+def write_review_page(store: RunStore) -> None:
+    """Every case by its channel. The images stay in their files, since there are thousands."""
+    run, channels = StoredRun.open(store), collections.defaultdict(list)
+    for case in store.read_table("cases").sort_by("channel").to_pylist():
+        channels[f"{case['layer']}:{case['layer_channel']}"].append(case)
+    values = {"run": run, "channels": channels, "describe": run.task.describe}
+    write_page(store, "review.html", "review.html", **values)
+
+
 def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:
     """How many channels of each verdict every probed layer has."""
     oracle = "confidence" if run.used("confidence") else "misclassification"

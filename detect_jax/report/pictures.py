@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from detect_jax.data import png
-from detect_jax.errors import InputError
 from detect_jax.metrics.image import difference_mask
 from detect_jax.store import RunStore
 
@@ -26,13 +25,7 @@ class Pictures:
         return _data_uri(difference_mask(self._read(before), self._read(after)))
 
     def _read(self, path: str) -> np.ndarray:
-        file = (self._store.path / path).resolve()
-        if not (file.is_relative_to(self._store.path.resolve()) and file.is_file()):
-            raise InputError(
-                f"The image {path} is missing from {self._store.path}. Restore it, or run again "
-                "in a new --workdir."
-            )
-        return png.decode(file.read_bytes())
+        return png.read_all([self._store.inside(path)])[0]
 
 
 def _data_uri(image: np.ndarray) -> str:

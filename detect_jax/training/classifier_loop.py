@@ -66,11 +66,16 @@ def train_classifier(
     validation: Dataset,
     recipe: Recipe,
     seed: int,
-    save: Callable[[Classifier], None],
-) -> list[dict[str, Any]]:
-    """Returns a row for each epoch, and calls `save` with the best model so far."""
-    assert preprocess.size is not None and preprocess.channels is not None
-    devices, shape = DataParallel(recipe.batch_size), (*preprocess.size, preprocess.channels)
+    output: int | None = None,
+    save: Callable[[Classifier], None] = lambda model: None,
+) -> tuple[Classifier, list[dict[str, Any]]]:
+    """Returns the model of the best epoch, and a row for each epoch.
+
+    Args:
+        output: The one logit that the labels are about, if not all.
+        save: Called with the best model so far.
+    """
+    devices, shape = DataParallel(recipe.batch_size), _shape(preprocess)
     trained = nnx.All(nnx.Param, nnx.PathContains("head")) if recipe.head_only else nnx.Param
     frame, start = split(model, trained)
     fresh = ClassifierState(start, start, optax.scale_by_adam().init(start))
@@ -87,7 +92,9 @@ def train_classifier(
             for batch in read_batches(
                 training, shuffled(len(training), recipe.batch_size, seed, span), shape
             ):
-                state, loss = _step(state, key, frame, *devices.shard(batch), preprocess, fixed)
+                state, loss = _step(
+                    state, key, frame, *devices.shard(batch), preprocess, fixed, output
+                )
                 losses.append(float(loss))
                 advance(1)
             if not np.isfinite(losses).all():
@@ -95,7 +102,7 @@ def train_classifier(
                     "Training diverged. Lower training.learning_rate, in a new --workdir."
                 )
             scores = evaluate(
-                frame(state.parameters), preprocess, validation, shape, recipe.batch_size
+                frame(state.parameters), preprocess, validation, recipe.batch_size, output
             )
             history.append(
                 {"epoch": len(history) + 1, "training_loss": float(np.mean(losses)), **scores}
@@ -104,7 +111,7 @@ def train_classifier(
                 state = state._replace(best=state.parameters)
                 save(frame(state.best))
             save_state(store.path / "state", state, history)
-    return history
+    return frame(state.best), history
 
 
 def best_epoch(history: list[dict[str, Any]]) -> dict[str, Any]:
@@ -112,23 +119,39 @@ def best_epoch(history: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def evaluate(
-    model: Classifier, preprocess: Preprocess, dataset: Dataset, shape: Shape, batch_size: int
+    model: Classifier,
+    preprocess: Preprocess,
+    dataset: Dataset,
+    batch_size: int,
+    output: int | None = None,
 ) -> dict[str, float]:
     order = (np.arange(part.start, part.stop) for part in slices(len(dataset), batch_size))
     totals = np.zeros(2)
-    for images, labels in read_batches(dataset, order, shape):
+    for images, labels in read_batches(dataset, order, _shape(preprocess)):
         assert labels is not None
         padded = (pad_rows(images, batch_size), pad_rows(labels, batch_size))
-        totals += np.asarray(_scores(model, *padded, preprocess))[:, : len(images)].sum(axis=1)
+        totals += np.asarray(_scores(model, *padded, preprocess, output))[:, : len(images)].sum(
+            axis=1
+        )
     return dict(zip(("loss", "accuracy"), (totals / len(dataset)).tolist(), strict=True))
+
+
+def _shape(preprocess: Preprocess) -> Shape:
+    """What to read images at: large enough that a crop needs no enlarging."""
+    assert preprocess.size is not None and preprocess.channels is not None
+    height, width = (int(side / preprocess.crop) for side in preprocess.size)
+    return height, width, preprocess.channels
 
 
 def _is_stale(history: list[dict[str, Any]], patience: int) -> bool:
     return bool(history and patience) and len(history) - best_epoch(history)["epoch"] >= patience
 
 
-def _loss_and_hits(logits: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _loss_and_hits(
+    logits: jax.Array, labels: jax.Array, output: int | None
+) -> tuple[jax.Array, jax.Array]:
     """Both [n]. Attributes, and two classes with one logit, are each a yes or a no."""
+    logits = logits if output is None else logits[:, output : output + 1]
     if labels.ndim == 1 and logits.shape[1] > 1:
         loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
         return loss, logits.argmax(axis=1) == labels
@@ -137,11 +160,15 @@ def _loss_and_hits(logits: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax
     return loss.mean(axis=1), ((logits > 0) == truth).mean(axis=1)
 
 
-@functools.partial(jax.jit, static_argnames="preprocess")
+@functools.partial(jax.jit, static_argnames=("preprocess", "output"))
 def _scores(
-    model: Classifier, images: jax.Array, labels: jax.Array, preprocess: Preprocess
+    model: Classifier,
+    images: jax.Array,
+    labels: jax.Array,
+    preprocess: Preprocess,
+    output: int | None,
 ) -> jax.Array:
-    return jnp.stack(_loss_and_hits(model(preprocess(images / 255)), labels))
+    return jnp.stack(_loss_and_hits(model(preprocess(images / 255)), labels, output))
 
 
 def _jittered(key: jax.Array, images: jax.Array, recipe: Recipe) -> jax.Array:
@@ -152,7 +179,7 @@ def _jittered(key: jax.Array, images: jax.Array, recipe: Recipe) -> jax.Array:
     return jnp.clip(images * (1 + amount * gain) + amount / 2 * offset, 0, 1)
 
 
-@functools.partial(jax.jit, static_argnames=("preprocess", "recipe"))
+@functools.partial(jax.jit, static_argnames=("preprocess", "recipe", "output"))
 def _step(
     state: ClassifierState,
     key: jax.Array,
@@ -161,11 +188,12 @@ def _step(
     labels: jax.Array,
     preprocess: Preprocess,
     recipe: Recipe,
+    output: int | None,
 ) -> tuple[ClassifierState, jax.Array]:
     key = jax.random.fold_in(key, optax.tree.get(state.adam, "count"))
     inputs = preprocess(_jittered(key, images / 255, recipe))
     loss, slopes = jax.value_and_grad(
-        lambda parameters: _loss_and_hits(frame(parameters)(inputs), labels)[0].mean()
+        lambda parameters: _loss_and_hits(frame(parameters)(inputs), labels, output)[0].mean()
     )(state.parameters)
     updates, adam = optax.scale_by_adam().update(slopes, state.adam)
     parameters = jax.tree.map(

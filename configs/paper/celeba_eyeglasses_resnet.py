@@ -1,0 +1,26 @@
+r"""The paper's study of eyeglasses in CelebA, with ResNet-50.
+
+Generator: https://nvlabs-fi-cdn.nvidia.com/stylegan2/networks/stylegan2-ffhq-config-f.pkl
+Model: torchvision's ResNet-50 with 40 logits, which you fine-tune on CelebA.
+
+python launch.py --config=configs/paper/celeba_eyeglasses_resnet.py --workdir=out \
+  --config.generator.path=ffhq.pkl --config.system.model=celeba.pth \
+  --config.judge.url=http://HOST:PORT/v1 --config.judge.model=NAME
+"""
+
+from typing import Any
+
+
+def get_config() -> dict[str, Any]:
+    return {
+        "experiment": "detect",
+        "seeds": 88,
+        "generator": {"truncation": 0.7},
+        "system": {
+            "size": 224,
+            "mean": (0.485, 0.456, 0.406),
+            "std": (0.229, 0.224, 0.225),
+            "returns": "logits",
+        },
+        "task": {"kind": "binary", "target": 15, "class_names": ("no eyeglasses", "eyeglasses")},
+    }

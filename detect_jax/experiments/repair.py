@@ -1,0 +1,126 @@
+"""Fine-tunes a suite's model on original data and counterfactuals, and tests it afresh."""
+
+import dataclasses
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.checkpoints.classifiers import save_like_source
+from detect_jax.config import components, overrides
+from detect_jax.config.manifest import begin_run, writing
+from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.detect.suite import Suite
+from detect_jax.errors import require_positive
+from detect_jax.experiments import detect
+from detect_jax.files import file_hash
+from detect_jax.models.weights import fingerprint, weights_of
+from detect_jax.repair import counterfactuals, mixture
+from detect_jax.repair.tuning import Repair
+from detect_jax.report import repair_page
+from detect_jax.store import RunStore
+from detect_jax.systems.loading import stored_network
+from detect_jax.systems.preprocess import Preprocess
+from detect_jax.tasks import make_task
+from detect_jax.training.classifier_loop import Recipe, best_epoch
+
+_FREE = ("suite", "model", "retest_seeds", "data.path", "data.labels", "test.")
+_FREE_TRAINING = ("training.epochs", "training.patience")
+_PAPERS = Recipe(epochs=20, learning_rate=2e-5, weight_decay=0.0, head_only=True, patience=3)
+_TEST_SHARE = 0.2
+
+
+def defaults() -> dict[str, Any]:
+    return {
+        "suite": placeholder(str),
+        "model": placeholder(str),
+        "data": components.data_section(),
+        "test": components.data_section() | {"split": "test"},
+        "share": mixture.PAPERS_SHARE,
+        "held_out": 0.2,
+        "training": dataclasses.asdict(_PAPERS),
+        "retest_seeds": 32,
+        "seed": 0,
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    components.require_set(config, "suite", "out")
+    for key in ("seed", "retest_seeds"):
+        require_positive(key, config[key], or_zero=True)
+    recipe, suite = Recipe(**config.training), Suite.open(config.suite)
+    task, section = make_task(**suite.config["task"]), suite.config["system"]
+    parts = counterfactuals.split_by_seed(suite, config.held_out, config.seed)
+    summary: dict[str, Any] = {"cases": {name: len(part) for name, part in parts._asdict().items()}}
+    model = config.model or section["model"]
+    start = None if overrides.was_object(model) else stored_network(model)
+    if start is None or not (task.classifies and hasattr(start.model, "head")):
+        begin_run(store, config, {}, _FREE)
+        counterfactuals.export(suite, parts, task, store.path / "repair_set")
+        return _finished(store, summary | {"model": None})
+
+    steps = {field.name: section.get(field.name) for field in dataclasses.fields(Preprocess)}
+    preprocess = Preprocess().updated(**start.preprocess).updated(**steps)
+    repair = Repair(start, preprocess, task, suite, parts, config.share, recipe, config.seed)
+    originals = mixture.labelled_for(task, components.dataset_from(config), config.data.path)
+    if config.test.path:
+        test = mixture.labelled_for(task, components.dataset_from(config, "test"), config.test.path)
+    else:
+        originals, test = originals.split(_TEST_SHARE)
+    hashes = {
+        "start": fingerprint(weights_of(start.model)),
+        "data": dataset_fingerprint(originals),
+        "suite": file_hash(suite.store.path / "cases.parquet"),
+    }
+    begin_run(store, config, {"hashes": hashes}, _FREE + _FREE_TRAINING)
+    tuned, history = repair.tuned(store, originals)
+    path = save_like_source(start._replace(model=tuned), store.path / "repaired")
+    summary |= {
+        "model": str(path.relative_to(store.path)),
+        "before": repair.accuracies(start.model, test),
+        "after": repair.accuracies(tuned, test),
+        "test_images": len(test),
+        "best_epoch": best_epoch(history)["epoch"],
+        "history": history,
+    }
+    models = {"before": model, f"after-{best_epoch(history)['epoch']}": path}
+    return _finished(store, summary | {"retest": _retest(config, store, suite, models)})
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return repair_page.closing_lines(store)
+
+
+def _retest(
+    config: ConfigDict, store: RunStore, suite: Suite, models: dict[str, Any]
+) -> dict[str, Any] | None:
+    """DETECT on both models, with seeds that the suite did not use."""
+    if not config.retest_seeds or suite.config["experiment"] not in ("detect", "demo"):
+        return None
+    results = {}
+    for name, model in models.items():
+        fresh = {
+            "experiment": "detect",
+            "system": suite.config["system"] | {"model": str(model)},
+            "first_seed": suite.config["first_seed"] + suite.config["seeds"],
+            "seeds": config.retest_seeds,
+            "photos": {"path": None},
+        }
+        if (again := overrides.restored(suite.config | fresh, detect.defaults())) is None:
+            return None
+        inner = RunStore(store.path / "runs" / name)
+        with writing(inner):
+            summary = detect.run(again, inner)
+        results[name.partition("-")[0]] = {
+            "r_relevance": summary["r_relevance"],
+            "spurious": summary["channels"]["spurious"],
+            "errors": summary["confidence"]["wrong"] + summary["misclassification"]["wrong"],
+            "workdir": f"runs/{name}",
+        }
+    return results
+
+
+def _finished(store: RunStore, summary: dict[str, Any]) -> dict[str, Any]:
+    store.write_json("summary.json", summary)
+    repair_page.write_repair_page(store)
+    return store.read_json("summary.json")

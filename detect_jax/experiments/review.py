@@ -1,0 +1,56 @@
+"""Human review of the run in the work directory: exports its cases, or takes corrections in."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax import files
+from detect_jax.config import overrides
+from detect_jax.detect import review_sheet
+from detect_jax.detect.corrections import Corrections
+from detect_jax.errors import InputError
+from detect_jax.experiments import demo, detect
+from detect_jax.report.page import write_review_page
+from detect_jax.report.stored_run import StoredRun
+from detect_jax.store import RunStore
+
+_SHEET = "review.csv"
+
+
+def defaults() -> dict[str, Any]:
+    return {"verdicts": placeholder(str)}
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    stored = store.manifest()["config"]
+    if stored["experiment"] not in ("detect", "demo"):
+        raise InputError(f"{store.path} holds no DETECT run; give --workdir of one.")
+    finished, cases = StoredRun.open(store), store.read_table("cases")
+    if not config.verdicts:
+        if not len(cases):
+            raise InputError(f"{store.path} holds no cases to review; run with more seeds.")
+        # Someone may already have worked on the sheet.
+        if not (store.path / _SHEET).exists():
+            files.write_csv(store.path / _SHEET, review_sheet.sheet_rows(cases, finished.task))
+        write_review_page(store)
+        return finished.summary
+    sheet = files.existing_path(config.verdicts, "sheet")
+    review_sheet.corrected(sheet, cases, finished.task, Corrections.read(store)).write(store)
+    experiment = demo if stored["experiment"] == "demo" else detect
+    again = overrides.restored(stored, experiment.defaults())
+    if again is None:
+        raise InputError(
+            "The corrections are stored. The run was given its models as Python objects, so call "
+            "dj.run with them again to rebuild the report."
+        )
+    return experiment.run(again, store)
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    if store.read_json("summary.json")["corrections"]:
+        return detect.closing_lines(store)
+    return [
+        f"Look at {store.path / 'review.html'}, and correct the columns verdict and label in",
+        f"{store.path / _SHEET}. Then run this command with --config.verdicts= that file.",
+    ]

@@ -1,0 +1,65 @@
+"""Fine-tunes a model on the mixture, and measures it before and after."""
+
+import dataclasses
+from typing import Any
+
+from detect_jax.checkpoints.classifiers import StoredClassifier
+from detect_jax.data.dataset import Dataset
+from detect_jax.detect.suite import Suite
+from detect_jax.errors import InputError
+from detect_jax.repair.counterfactuals import Counterfactuals
+from detect_jax.repair.mixture import as_dataset, mixed
+from detect_jax.store import RunStore
+from detect_jax.systems.preprocess import Preprocess
+from detect_jax.tasks import Task
+from detect_jax.training.classifier_loop import Recipe, evaluate, train_classifier
+
+_VALIDATION_SHARE = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Repair:
+    start: StoredClassifier
+    preprocess: Preprocess
+    task: Task
+    suite: Suite
+    parts: Counterfactuals
+    share: float
+    recipe: Recipe
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.share <= 1:
+            raise InputError(f"share is {self.share}; give a share from 0 to 1.")
+
+    def tuned(self, store: RunStore, originals: Dataset) -> tuple[Any, list[dict[str, Any]]]:
+        """The network of the best epoch, and a row for each epoch."""
+        training, validation = (
+            mixed(real, self._dataset(made), self.share, self.seed)
+            for real, made in zip(originals.split(_VALIDATION_SHARE), self.parts, strict=False)
+        )
+        data = (self._plain, training, validation)
+        return train_classifier(
+            store, self.start.model, *data, self.recipe, self.seed, self._output
+        )
+
+    def accuracies(self, model: Any, originals: Dataset) -> dict[str, float]:
+        tests = {"original": originals, "generated": self._dataset(self.parts.test)}
+        return {
+            name: evaluate(model, self._plain, data, self.recipe.batch_size, self._output)[
+                "accuracy"
+            ]
+            for name, data in tests.items()
+        }
+
+    @property
+    def _plain(self) -> Preprocess:
+        return dataclasses.replace(self.preprocess, rows=None)
+
+    @property
+    def _output(self) -> int | None:
+        """Of many attributes, the loss sees only the one under test."""
+        return (self.task.targets or (0,))[0] if self.task.yes_or_no else None
+
+    def _dataset(self, cases: Any) -> Dataset:
+        return as_dataset(self.suite, cases, self.task, self.preprocess.rows)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from detect_jax import limits
 from detect_jax.errors import InputError, first_line, suggestion
 
 PathLike = str | os.PathLike[str]
@@ -68,10 +69,11 @@ def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     """Reads one of our own JSON files, refusing a format newer than this release knows."""
+    text = limits.read_bytes(path, limits.JSON_BYTES)
     try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
+        content = json.loads(text)
         version = int(content["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged ({first_line(error)}). Restore it from a copy."
         ) from error

@@ -50,6 +50,7 @@ class RunStore:
                 "--workdir."
             ) from None
         try:
+            self._remove_scraps()
             yield
         finally:
             lock.release()
@@ -124,6 +125,13 @@ class RunStore:
         paths = sorted(self.path.glob(f"shards/{stage}/[!.]*/{name}.parquet"))
         tables = [schema.empty_table(), *map(_read_parquet, paths)]
         return pa.concat_tables(tables, promote_options="default")
+
+    def _remove_scraps(self) -> None:
+        """What a killed writer left half done. With the lock held, no one else is writing it."""
+        if not (self.path / MANIFEST).exists():
+            return
+        for scrap in (*self.path.glob(".*.part"), *self.path.glob("shards/*/.*.part")):
+            shutil.rmtree(scrap) if scrap.is_dir() else scrap.unlink()
 
     def _has_results(self) -> bool:
         return any(any(self.path.glob(pattern)) for pattern in _RESULTS)

@@ -20,9 +20,9 @@ from tests.toys import assert_close
 
 IMAGES = np.random.default_rng(0).random((37, *toys.SHAPE), np.float32)
 TORCH_KINDS = ("torch", "torchscript", "exported", "exported-fixed")
-GRADIENTS = ("jax", "nnx", *TORCH_KINDS)
+GRADIENTS = ("jax", "jax-bare", "nnx", *TORCH_KINDS)
 KINDS = [
-    *("jax", "nnx", "python", "onnx", "onnx-fixed", "http", "http-fixed"),
+    *("jax", "jax-bare", "nnx", "python", "onnx", "onnx-fixed", "http", "http-fixed"),
     *(pytest.param(kind, marks=pytest.mark.torch) for kind in TORCH_KINDS),
     pytest.param("mlserver", marks=pytest.mark.slow),
 ]
@@ -50,11 +50,11 @@ def in_numpy(images, seed=0):
 class InFlax(nnx.Module):
     def __init__(self):
         self.first, self.second = (nnx.Param(jnp.asarray(w)) for w in toys.model_weights())
+        self.dropout = nnx.Dropout(0.5, rngs=nnx.Rngs(0))
 
     def __call__(self, images):
-        return (
-            jnp.tanh((images - 0.5).reshape(len(images), -1) @ self.first[...]) @ self.second[...]
-        )
+        hidden = jnp.tanh((images - 0.5).reshape(len(images), -1) @ self.first[...])
+        return self.dropout(hidden) @ self.second[...]
 
 
 def in_torch():
@@ -117,13 +117,17 @@ def model(kind, tmp_path_factory):
         with mlserver(folder) as url:
             yield url
     elif kind.startswith("onnx"):
-        yield toys.write_onnx(folder / "m.onnx", batch=1 if fixed else "n")
+        yield toys.write_onnx(
+            folder / "m.onnx", **({"batch": 1, "layout": "NHWC"} if fixed else {})
+        )
     elif kind in TORCH_KINDS[1:]:
         yield write_program(kind, folder / "m.pt2")
     elif kind == "torch":
         yield f"{__name__}:in_torch"
+    elif kind == "jax-bare":
+        yield lambda images: toys.model()(images)
     else:
-        yield {"jax": toys.model(), "nnx": InFlax(), "python": in_numpy}[kind]
+        yield {"jax": "tests.toys:model", "nnx": InFlax(), "python": in_numpy}[kind]
 
 
 def test_outputs_do_not_depend_on_the_batch(model, kind):
@@ -132,7 +136,10 @@ def test_outputs_do_not_depend_on_the_batch(model, kind):
         outputs = system(IMAGES[:count])
         assert outputs.shape == (count, 3) and outputs.dtype == np.float32
         np.testing.assert_allclose(outputs, in_numpy(IMAGES)[:count], atol=1e-4)
-    assert (system.has_gradients, system.traceable) == (kind in GRADIENTS, kind in ("jax", "nnx"))
+    assert (system.has_gradients, system.traceable) == (
+        kind in GRADIENTS,
+        kind.startswith(("jax", "nnx")),
+    )
     again = dj.load_system(model)
     assert system_fingerprint(system, toys.SHAPE) == system_fingerprint(again, toys.SHAPE)
 

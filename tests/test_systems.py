@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import safetensors.numpy
-from flax import nnx
 from PIL import Image
 
 import detect_jax as dj
@@ -17,43 +16,12 @@ def expected(images):
     return np.tanh((images - 0.5).reshape(len(images), -1) @ first) @ second
 
 
-class Module(nnx.Module):
-    def __init__(self):
-        self.first, self.second = map(nnx.Param, toys.model_weights())
-        self.dropout = nnx.Dropout(0.5, rngs=nnx.Rngs(0))
-
-    def __call__(self, x):
-        return (
-            self.dropout(nnx.tanh((x - 0.5).reshape(len(x), -1) @ self.first[...]))
-            @ self.second[...]
-        )
-
-
-KINDS = {
-    "function": lambda path: lambda images: toys.model()(images),
-    "partial": lambda path: toys.model(),
-    "module": lambda path: Module(),
-    "factory": lambda path: "tests.toys:model",
-    "onnx": toys.write_onnx,
-    "onnx-nhwc-batch-1": lambda path: toys.write_onnx(path, batch=1, layout="NHWC"),
-    "onnx-batch-4": lambda path: toys.write_onnx(path, batch=4),
-}
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_system_keeps_the_contract(tmp_path, generator, styles, kind):
-    system = dj.load_system(KINDS[kind](tmp_path / "model"))
-    assert system.has_gradients == system.traceable == ("onnx" not in kind)
+def test_fewer_images_need_no_second_compilation():
+    system = dj.load_system(toys.model())
     assert_close(system(IMAGES), expected(IMAGES))
     with toys.compilations() as compiled:
         assert_close(system(IMAGES[:2]), expected(IMAGES[:2]))
     assert compiled == []
-    assert system(IMAGES[:0]).shape == (0, 3)
-    prober, edits = dj.Prober(generator, system), toys.random_edits(generator, 5, 30)
-    assert_close(prober.evaluate(styles, edits), expected(prober.render(styles, edits)))
-    if not system.has_gradients:
-        with pytest.raises(dj.InputError, match="finite differences"):
-            prober.gradient(styles)
 
 
 def test_an_onnx_graph_gets_its_own_size_and_channels(tmp_path):

@@ -1,6 +1,7 @@
 """Opens a weight file by its content, and says what it is when it is something else."""
 
 import contextlib
+import lzma
 import pickle
 import struct
 import zipfile
@@ -12,6 +13,7 @@ from typing import Any
 import safetensors
 import safetensors.numpy
 
+from detect_jax import limits
 from detect_jax.checkpoints import inert_pickle, torch_file
 from detect_jax.checkpoints.arrays import arrays_in, is_array
 from detect_jax.errors import InputError, first_line
@@ -37,7 +39,7 @@ _PROGRAMS = {
 _DAMAGE = (
     *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, struct.error, EOFError),
     *(safetensors.SafetensorError, SyntaxError, ValueError, TypeError, LookupError, AttributeError),
-    *(ArithmeticError, MemoryError, RecursionError, NotImplementedError, OSError),
+    *(ArithmeticError, MemoryError, RuntimeError, OSError, lzma.LZMAError),
 )
 
 
@@ -59,6 +61,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 def container_of(path: Path) -> str:
     """One of "safetensors", "zip", "torchscript", "exported", "pickle" and "onnx"."""
+    limits.require_size(path.stat().st_size, limits.CHECKPOINT_BYTES, "it")
     with path.open("rb") as file:
         head = file.read(256)
     if not head:
@@ -80,6 +83,7 @@ def container_of(path: Path) -> str:
 
 def _zip_kind(path: Path) -> str:
     with zipfile.ZipFile(path) as archive:
+        limits.require_weights_archive(archive, path)
         names = {name.partition("/")[2] for name in archive.namelist()}
     if "constants.pkl" in names:
         return "torchscript"

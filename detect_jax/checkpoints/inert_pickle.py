@@ -8,6 +8,8 @@ import pickle
 from collections.abc import Callable, Iterable
 from typing import IO, Any
 
+from detect_jax.checkpoints.pickle_size import require_modest
+
 
 class Record(dict[Any, Any]):
     """What a pickle asked to build. It is a dict so that dict subclasses keep their items."""
@@ -47,6 +49,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load(file: IO[bytes], persistent_load: Callable[[Any], Any] | None = None) -> Any:
+    require_modest(file)
     unpickler = _Unpickler(file, encoding="latin1")
     if persistent_load is not None:
         unpickler.persistent_load = persistent_load  # type: ignore[method-assign]

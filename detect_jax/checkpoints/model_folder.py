@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from detect_jax import limits
 from detect_jax.errors import InputError, first_line
 
 HUB_PREFIX = "hf:"
@@ -48,7 +49,7 @@ def read_configs(weights: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         if weights.name not in WEIGHT_NAMES or not path.is_file():
             return {}
         try:
-            return dict(json.loads(path.read_bytes()))
+            return dict(json.loads(limits.read_bytes(path, limits.JSON_BYTES)))
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"its {path.name} is damaged ({first_line(error)}); mend it"

@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from detect_jax import files
-from detect_jax.errors import InputError
+from detect_jax import files, limits
+from detect_jax.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 DESCRIPTION = "checkpoint.json"
@@ -31,7 +31,10 @@ def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any])
     try:
         files.write_json(scratch / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
         with _checkpointer() as checkpointer:
-            checkpointer.save(scratch / "weights", arrays)
+            try:
+                checkpointer.save(scratch / "weights", arrays)
+            except ValueError as error:  # how TensorStore reports a full disk
+                raise OSError(f"Cannot write {path}: {first_line(error)}") from error
         # Orbax notes the folder's absolute path here, which a shared checkpoint should not tell.
         for marker in scratch.glob("weights/commit_success.txt"):
             marker.write_text("")
@@ -68,6 +71,9 @@ def spec_to_json(spec: Any) -> dict[str, Any]:
 
 
 def spec_from_json(spec_type: type, fields: dict[str, Any]) -> Any:
+    lengths = [len(value) for value in fields.values() if isinstance(value, list)]
+    if max(fields.get("depth", 0), sum(fields.get("depths", ())), *lengths) > limits.LAYERS:
+        raise InputError(f"it describes over {limits.LAYERS:,} layers; restore its {DESCRIPTION}")
     return spec_type(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
 
 

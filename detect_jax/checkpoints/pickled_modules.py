@@ -9,8 +9,7 @@ from detect_jax.errors import InputError
 from detect_jax.models.weights import Weights
 
 Modules = dict[str, Mapping[str, Any]]  # attributes, by a module's name with a trailing dot
-# A few bytes can describe a module that holds another twice, and so on without end.
-_MOST_MODULES, _MOST_DEPTH = 100_000, 64
+_MOST_MODULES, _MOST_DEPTH = 100_000, 64  # a module may hold itself
 
 
 def modules_in(root: Any) -> Modules:

@@ -53,7 +53,9 @@ def load_zipped(archive: zipfile.ZipFile) -> Any:
     with archive.open(tables[0]) as file:
         content = inert_pickle.load(file, storages.find)
     for key, storage in storages.items():
-        storage.data = archive.read(f"{folder}data/{key}")
+        member = archive.getinfo(f"{folder}data/{key}")
+        with archive.open(member) as file:
+            storage.data = file.read(member.file_size)  # a header may understate the size
     return content
 
 

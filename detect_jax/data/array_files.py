@@ -3,7 +3,6 @@
 import gzip
 import math
 import re
-import shutil
 import struct
 import tempfile
 import threading
@@ -13,6 +12,7 @@ from typing import IO
 
 import numpy as np
 
+from detect_jax import limits
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels, class_labels
 from detect_jax.errors import InputError
@@ -23,15 +23,23 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 class _Rows:
     """The rest of a stream as an array on disk, where a compressed one can be read anywhere."""
 
-    def __init__(self, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(
+        self, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, path: Path
+    ) -> None:
+        if not shape:
+            raise InputError("it holds a single number; give an array")
         if dtype.hasobject:
             raise InputError("it holds pickled objects, which are never loaded; store numbers")
         self.shape, self._dtype, self._lock = shape, dtype, threading.Lock()
         self._row_bytes = math.prod(shape[1:]) * dtype.itemsize
+        size = shape[0] * self._row_bytes
+        limits.require_size(self._row_bytes, limits.IMAGE_BYTES, "each of its images")
+        limits.require_expansion(size, path, limits.ARRAY_EXPANSION)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the data set
-        shutil.copyfileobj(stream, self._file)
-        if self._file.tell() < shape[0] * self._row_bytes:
-            raise EOFError("the array ends early")
+        while left := size - self._file.tell():
+            if not self._file.write(stream.read(min(left, 2**20))):
+                raise EOFError("the array ends early")
+        stream.read(1)  # at its end, a compressed stream checks its sum
 
     def read(self, start: int, count: int) -> np.ndarray:
         with self._lock:
@@ -86,7 +94,7 @@ def _idx_rows(path: Path) -> _Rows:
     with _open_maybe_gzipped(path) as stream:
         _, kind, dimensions = struct.unpack(">HBB", stream.read(4))
         shape = struct.unpack(f">{dimensions}I", stream.read(4 * dimensions))
-        return _Rows(stream, shape, np.dtype(_IDX_TYPES[kind]))
+        return _Rows(stream, shape, np.dtype(_IDX_TYPES[kind]), path)
 
 
 def _npy_rows(archive: zipfile.ZipFile, name: str) -> _Rows:
@@ -96,7 +104,7 @@ def _npy_rows(archive: zipfile.ZipFile, name: str) -> _Rows:
         shape, fortran_order, dtype = read(stream)
         if fortran_order:
             raise InputError(f"its {name} is in Fortran order; save np.ascontiguousarray of it")
-        return _Rows(stream, shape, dtype)
+        return _Rows(stream, shape, dtype, Path(str(archive.filename)))
 
 
 def _dataset(images: _Rows, labels: np.ndarray | None, names: np.ndarray | None = None) -> Dataset:

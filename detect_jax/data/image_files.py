@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from detect_jax import limits
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels, class_labels
 from detect_jax.data.label_table import read_label_table
@@ -21,15 +22,22 @@ def open_folder(folder: Path, table: Path | None, columns: Sequence[str]) -> Dat
         for parent, _, files in os.walk(folder, followlinks=True)
         for name in files
     ]
-    return _dataset(folder, names, lambda name: (folder / name).read_bytes(), table, columns)
+
+    def read(name: str) -> bytes:
+        return limits.read_bytes(folder / name, limits.IMAGE_BYTES)
+
+    return _dataset(folder, names, read, table, columns)
 
 
 def open_zip(path: Path, table: Path | None, columns: Sequence[str]) -> Dataset:
     archive = zipfile.ZipFile(path)
 
     def read(name: str) -> bytes:
+        size = archive.getinfo(name).file_size
+        limits.require_size(size, limits.IMAGE_BYTES, f"{name} in {path}")
         try:
-            return archive.read(name)
+            with archive.open(name) as member:
+                return member.read(size)  # a header may understate the size
         except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InputError(
                 f"Cannot unpack {name} from {path} ({first_line(error)}). Make the archive again."

@@ -1,11 +1,12 @@
 """Decodes image files as people have them, and fits them to a network."""
 
 import io
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from detect_jax import limits
 from detect_jax.errors import InputError, first_line
 
 BACKGROUND = "white"  # what shows through transparent pixels
@@ -36,6 +37,8 @@ def decode(content: bytes, name: str) -> np.ndarray:
     """A file's content to upright uint8 [h, w, 1 or 3]."""
     try:
         picture = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if picture.width * picture.height > limits.IMAGE_PIXELS:
+            raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
         picture.load()
         return _opaque(ImageOps.exif_transpose(picture))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -43,6 +46,10 @@ def decode(content: bytes, name: str) -> np.ndarray:
             "not an image" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
         )
         raise InputError(f"Cannot read {name} ({cause}). Replace or remove it.") from error
+
+
+def read(path: Path) -> np.ndarray:
+    return decode(limits.read_bytes(path, limits.IMAGE_BYTES), str(path))
 
 
 def _opaque(picture: Image.Image) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from detect_jax.data import pictures
 from detect_jax.errors import InputError
 
 
@@ -42,8 +43,8 @@ def read_all(paths: Sequence[Path]) -> np.ndarray:
     images = {}
     for path in dict.fromkeys(paths):
         try:
-            images[path] = decode(path.read_bytes())
-        except (OSError, SyntaxError, ValueError) as error:
+            images[path] = pictures.read(path) / np.float32(255)
+        except (OSError, InputError) as error:
             raise InputError(
                 f"The image {path} is missing or damaged. Restore it, or run again in a new "
                 "--workdir."

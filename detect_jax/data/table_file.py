@@ -7,6 +7,7 @@ import io
 from pathlib import Path
 from typing import NamedTuple
 
+from detect_jax import limits
 from detect_jax.errors import InputError
 
 SEPARATORS = ",;\t|"
@@ -34,7 +35,7 @@ def read_numbered_rows(path: Path) -> list[Row]:
 
 
 def read_text(path: Path) -> str:
-    content = path.read_bytes()
+    content = limits.read_bytes(path, limits.TEXT_BYTES)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet workbook; save it as CSV.")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -34,6 +34,11 @@ def default_budget(device: jax.Device) -> int:
     return min(_CPU_BUDGET, psutil.virtual_memory().total // 3)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    words = ("resource_exhausted", "out of memory")
+    return isinstance(error, MemoryError) or any(word in str(error).lower() for word in words)
+
+
 def choose_sizes(
     spec: GeneratorSpec, system: DevicePart | None, budget: int, platform: str
 ) -> Sizes:

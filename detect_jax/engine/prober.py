@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -27,6 +28,8 @@ from detect_jax.systems.system import DevicePart, System, device_part, finish_on
 
 _BATCHES_PER_CALL = 16
 _RESULT_BYTES_PER_CALL = 2**23
+
+logger = logging.getLogger(__name__)
 
 Parts = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -79,9 +82,10 @@ class Prober:
         sizes = budget.choose_sizes(generator.spec, self._model, int(limit), platform)
         self._batch = batch_size or sizes.batch
         self._gradient_batch = min(self._batch, sizes.gradient_batch)
-        self._memory = SeedMemory(
-            self._renderer, sizes.seeds, sizes.gradient_batch, everywhere, platform
+        self._new_memory = functools.partial(
+            SeedMemory, self._renderer, sharding=everywhere, platform=platform
         )
+        self._memory = self._new_memory(sizes.seeds, sizes.gradient_batch)
         self._on_rgb = np.repeat(list(map(is_rgb, generator.space.names)), generator.space.sizes)
         image = jax.ShapeDtypeStruct((1, *generator.spec.image_shape), np.float32)
         self._image_size = image.size
@@ -144,7 +148,9 @@ class Prober:
             raise InputError(f"The model's outputs are numbered 0 to {self._output_count - 1}.")
         gradients = np.empty_like(rows)
         parts = self._fused_gradients if system.traceable else self._chained_gradients
-        for done, values in parts(rows, index, bits):
+        for done, values in self._halving(
+            len(rows), lambda left: parts(rows[left], index[left], bits)
+        ):
             gradients[done] = values
             self.queries += len(done)
             progress(len(done))
@@ -199,8 +205,36 @@ class Prober:
         edits = checked(no_edits(*styles.shape) if edits is None else edits, *styles.shape)
         if not len(edits.seed):
             return self._no_results(options[0] is None)
-        parts = ((rows, finish(result)) for rows, result in self._run(styles, edits, *options))
-        return tables.in_row_order(parts, len(edits.seed))
+
+        def parts(left: np.ndarray) -> Parts:
+            for rows, result in self._run(styles, select(edits, left), *options):
+                yield rows, finish(result)
+
+        return tables.in_row_order(self._halving(len(edits.seed), parts), len(edits.seed))
+
+    def _halving(self, count: int, parts: Callable[[np.ndarray], Parts]) -> Parts:
+        """Runs `parts` on all rows, and on those left with half the batch if memory runs out."""
+        waiting = np.ones(count, bool)
+        while len(left := np.flatnonzero(waiting)):
+            try:
+                for rows, values in parts(left):
+                    waiting[left[rows]] = False
+                    yield left[rows], values
+            except (MemoryError, jax.errors.JaxRuntimeError) as error:
+                if not budget.is_out_of_memory(error):
+                    raise
+                if self._batch == self._memory.capacity == 1:
+                    raise InputError(
+                        "One image at a time does not fit in the device's memory. Use a larger "
+                        "device or engine.precision=bfloat16; the same command then resumes."
+                    ) from error
+                self._halve()
+
+    def _halve(self) -> None:
+        sizes = (self._batch, self._gradient_batch, self._memory.capacity)
+        self._batch, self._gradient_batch, seeds = (max(size // 2, 1) for size in sizes)
+        self._memory = self._new_memory(seeds, self._gradient_batch)
+        logger.warning("Out of memory; going on with batches of %d.", self._batch)
 
     def _run(
         self,

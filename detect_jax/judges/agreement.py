@@ -35,9 +35,9 @@ class Survey:
     shape: tuple[int, int, int]  # of the first image, to which all are fitted
 
     def images(self, paths: list[Any]) -> np.ndarray:
-        return np.stack([pictures.fitted(_read(path), self.shape) for path in paths]) / np.float32(
-            255
-        )
+        return np.stack(
+            [pictures.fitted(pictures.read(path), self.shape) for path in paths]
+        ) / np.float32(255)
 
 
 def read_survey(path: Path, task: Task) -> Survey:
@@ -57,7 +57,7 @@ def read_survey(path: Path, task: Task) -> Survey:
                 answers[Item(image, original)].append(np.nan if value is None else value)
     if not answers:
         raise InputError(f"No row of {path} has an answer; fill in its answer column.")
-    height, width, _ = _read(next(iter(answers)).image).shape
+    height, width, _ = pictures.read(next(iter(answers)).image).shape
     return Survey(dict(answers), (height, width, 3))
 
 
@@ -101,7 +101,3 @@ def _means(rows: np.ndarray) -> dict[str, Any]:
         "consensus_agreement": float(decided.mean()) if len(decided) else None,
         "abstained": float(np.isnan(rows[:, 2]).mean()),
     }
-
-
-def _read(path: Path) -> np.ndarray:
-    return pictures.decode(path.read_bytes(), str(path))

@@ -37,7 +37,7 @@ def as_dataset(suite: Suite, cases: pa.Table, task: Task, rows: tuple[int, int] 
     labels = Labels(column(cases, "label").astype(np.int32), task.answers)
 
     def read(position: int) -> np.ndarray:
-        return pictures.decode(paths[position].read_bytes(), str(paths[position]))[kept]
+        return pictures.read(paths[position])[kept]
 
     return Dataset(read, np.arange(len(paths)), labels)
 

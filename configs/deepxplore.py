@@ -1,0 +1,13 @@
+r"""DeepXplore on your images and models. docs/generators.md lists the settings.
+
+python launch.py --config=configs/deepxplore.py --workdir=out \
+  --config.system.model=first --config.others=second,third --config.data.path=test/
+"""
+
+from ml_collections import ConfigDict
+
+import detect_jax as dj
+
+
+def get_config() -> ConfigDict:
+    return dj.default_config("deepxplore")

@@ -1,0 +1,13 @@
+r"""SpRAy on your images and model. docs/generators.md lists the settings.
+
+python launch.py --config=configs/spray.py --workdir=out \
+  --config.system.model=classifier --config.data.path=test/ --config.task.target=3
+"""
+
+from ml_collections import ConfigDict
+
+import detect_jax as dj
+
+
+def get_config() -> ConfigDict:
+    return dj.default_config("spray")

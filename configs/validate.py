@@ -1,0 +1,13 @@
+r"""Fits an input validator, and measures it. docs/validators.md lists the settings.
+
+python launch.py --config=configs/validate.py --workdir=out \
+  --config.validator.kind=daiv --config.validator.data=train/ --config.inputs=generated/
+"""
+
+from ml_collections import ConfigDict
+
+import detect_jax as dj
+
+
+def get_config() -> ConfigDict:
+    return dj.default_config("validate")

@@ -1,0 +1,1 @@
+"""The field's other generators of tests, and SpRAy. One method a file."""

@@ -1,0 +1,75 @@
+"""Seeds that are images of a data set, with their labels as the task numbers them."""
+
+import dataclasses
+import logging
+
+import numpy as np
+
+from detect_jax.data.batching import Shape, read_batch
+from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.systems.system import System, device_part
+from detect_jax.tasks import Binary, Multiclass, Task
+
+_SAMPLES = 16
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSeeds:
+    """A seed's number is its image's place in the data set."""
+
+    dataset: Dataset
+    shape: Shape
+
+    @classmethod
+    def for_model(cls, dataset: Dataset, system: System) -> "DataSeeds":
+        """The images keep the first one's shape, shrunk if the model would discard detail."""
+        spread = np.linspace(0, len(dataset) - 1, _SAMPLES).astype(int)
+        channels = max(dataset.picture(index).shape[2] for index in spread)
+        height, width = working_size(dataset.picture(0).shape[:2], system)
+        return cls(dataset, (height, width, device_part(system).preprocess.channels or channels))
+
+    def numbers(self, count: int) -> np.ndarray:
+        """The first of a fixed shuffle, since a data set is often sorted by class."""
+        return np.random.RandomState(0).permutation(len(self.dataset))[:count]
+
+    def images(self, numbers: np.ndarray) -> np.ndarray:
+        return read_batch(self.dataset, numbers, self.shape).images / np.float32(255)
+
+    def samples(self) -> np.ndarray:
+        return self.images(self.numbers(_SAMPLES))
+
+    def labels(self, task: Task, outputs: int) -> np.ndarray:
+        """[all images], NaN throughout if the data's labels are not this task's."""
+        labels = self.dataset.labels
+        matched = None if labels is None else _as_predictions(labels, task, outputs)
+        if labels is not None and matched is None:
+            logger.warning("The data's labels do not fit the model's outputs, and are ignored.")
+        return np.full(len(self.dataset), np.nan) if matched is None else matched.astype(float)
+
+
+def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:
+    """`size`, shrunk in proportion to no less than `detail` times the model's own."""
+    own = device_part(system).preprocess.size or size
+    scale = min(detail * max(own[0] / size[0], own[1] / size[1]), 1.0)
+    return round(size[0] * scale), round(size[1] * scale)
+
+
+def _as_predictions(labels: Labels, task: Task, outputs: int) -> np.ndarray | None:
+    known, names = ([n.casefold() for n in each] for each in (task.class_names, labels.names))
+    if labels.are_attributes:
+        if not isinstance(task, Binary):
+            return None
+        target = task.targets[0] if task.targets else 0
+        if target < len(known) and known[target] in names:
+            return labels.values[:, names.index(known[target])]
+        return labels.values[:, target % len(names)] if len(names) in (1, outputs) else None
+    if not (isinstance(task, Multiclass) or (isinstance(task, Binary) and outputs == 1)):
+        return None
+    classes = max(outputs, 2)
+    if len(known) == classes and set(names) <= set(known):
+        return np.array([known.index(name) for name in names])[labels.values]
+    if all(name.isdecimal() and int(name) < classes for name in names):
+        return np.array(list(map(int, names)))[labels.values]
+    return labels.values if len(names) == classes else None

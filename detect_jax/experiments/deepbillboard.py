@@ -1,0 +1,74 @@
+"""DeepBillboard: a printable billboard that makes a steering model turn."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+from PIL import ImageColor
+
+from detect_jax.baselines import deepbillboard
+from detect_jax.baselines.billboard_scene import scene_of
+from detect_jax.baselines.billboard_suite import run_billboards
+from detect_jax.baselines.data_seeds import working_size
+from detect_jax.config import components, generation
+from detect_jax.data.billboard import read_drive_by
+from detect_jax.errors import InputError, require_choice
+from detect_jax.models.weights import fingerprint
+from detect_jax.report import outline
+from detect_jax.report.billboard_page import billboard_finding, write_billboard_page
+from detect_jax.store import RunStore
+from detect_jax.tasks import listed
+
+_DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
+_SAMPLES = 16
+
+
+def defaults() -> dict[str, Any]:
+    colours = {"palette": placeholder(str), "colour": placeholder(str)}
+    return {
+        "frames": placeholder(str),
+        "corners": placeholder(str),
+        **generation.generation_sections("regression"),
+        "billboard": dataclasses.asdict(deepbillboard.Settings()) | colours,
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    options = config.billboard.to_dict()
+    palette, painted = (_colours(name, options.pop(name)) for name in ("palette", "colour"))
+    settings = deepbillboard.Settings(**options)
+    if len(palette) == 1 or len(painted) > 1:
+        raise InputError("billboard.palette takes two colours or more, and billboard.colour one.")
+    require_choice("task.kind", config.task.kind, ("regression",))
+    components.require_set(config, "frames", "frames/")
+    components.require_set(config, "corners", "corners.csv")
+    drive = read_drive_by(config.frames, config.corners)
+    model = generation.model_under_test(config, "DeepBillboard", "gradients")
+    frame_size = working_size(drive.frame(0).shape[:2], model[0], _DETAIL)
+    scene, size = scene_of(drive, frame_size, painted[0] if len(painted) else None)
+
+    hashes = {"drive": fingerprint((scene.frames, drive.corners, drive.angles))}
+    samples, free = scene.frames[:_SAMPLES], ("frames", "corners")
+    bench = generation.begin_generation(config, store, model, samples, hashes, free=free)
+    palette = palette if len(palette) else deepbillboard.PALETTE
+    summary = run_billboards(bench, settings, scene, size, palette, drive.angles)
+    store.write_json("summary.json", summary)
+    write_billboard_page(store)
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, billboard_finding(store))
+
+
+def _colours(name: str, text: str | None) -> np.ndarray:
+    """[n, 3] in [0, 1]."""
+    try:
+        colours = [ImageColor.getrgb(colour)[:3] for colour in listed(text)]
+    except ValueError as error:
+        raise InputError(
+            f"billboard.{name} is {text!r}; give colours by name or as #e6801a, with commas."
+        ) from error
+    return np.array(colours, np.float32).reshape(-1, 3) / 255

@@ -1,0 +1,33 @@
+"""DeepXplore: light, an occlusion or dirt that makes a model disagree with others."""
+
+import dataclasses
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.baselines import deepxplore
+from detect_jax.config.data_search import data_search_sections, run_coverage_guided
+from detect_jax.report import outline
+from detect_jax.report.suite_page import guided_finding, write_suite_page
+from detect_jax.store import RunStore
+
+_NAME = "DeepXplore"
+
+
+def defaults() -> dict[str, Any]:
+    return {
+        **data_search_sections(),
+        "others": placeholder(object),
+        "deepxplore": dataclasses.asdict(deepxplore.Settings()),
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    run_coverage_guided(config, store, _NAME, deepxplore, deepxplore.Settings(**config.deepxplore))
+    write_suite_page(store, _NAME, guided_finding(store, _NAME))
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, guided_finding(store, _NAME))

@@ -1,0 +1,28 @@
+"""DLFuzz: small changes to real images, guided by gradients and neuron coverage."""
+
+import dataclasses
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from detect_jax.baselines import dlfuzz
+from detect_jax.config.data_search import data_search_sections, run_coverage_guided
+from detect_jax.report import outline
+from detect_jax.report.suite_page import guided_finding, write_suite_page
+from detect_jax.store import RunStore
+
+_NAME = "DLFuzz"
+
+
+def defaults() -> dict[str, Any]:
+    return {**data_search_sections(), "dlfuzz": dataclasses.asdict(dlfuzz.Settings())}
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    run_coverage_guided(config, store, _NAME, dlfuzz, dlfuzz.Settings(**config.dlfuzz))
+    write_suite_page(store, _NAME, guided_finding(store, _NAME))
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, guided_finding(store, _NAME))

@@ -1,0 +1,56 @@
+"""Mimicry: boundary cases from mixing the W vectors of two seeds."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from detect_jax.baselines import mimicry, suite
+from detect_jax.config import components, generation
+from detect_jax.detect.seeds import SeedSource
+from detect_jax.errors import InputError, require_positive
+from detect_jax.models.weights import fingerprint, weights_of
+from detect_jax.report import outline
+from detect_jax.report.suite_page import suite_finding, write_suite_page
+from detect_jax.store import RunStore
+
+_SAMPLES = 16
+
+
+def defaults() -> dict[str, Any]:
+    return {
+        "seeds": 32,
+        "first_seed": 0,
+        "generator": components.generator_section(),
+        **generation.generation_sections("binary"),
+        "mimicry": dataclasses.asdict(mimicry.Settings()),
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    settings = mimicry.Settings(**config.mimicry)
+    components.require_set(config, "generator.path", "G.pkl")
+    require_positive("seeds", config.seeds)
+    require_positive("generator.truncation", config.generator.truncation)
+    if not 0 <= config.first_seed <= 2**32 - config.seeds:
+        raise InputError(f"first_seed is {config.first_seed}; seeds run from 0 to {2**32 - 1}.")
+    mimicry.require_optimiser()
+    model = generation.model_under_test(config, "Mimicry")
+    generator = components.generator_from(config.generator)
+    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+
+    def read(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return mimicry.render(generator, source.styles(numbers)), np.full(len(numbers), np.nan)
+
+    hashes = {"generator": fingerprint(weights_of(generator))}
+    bench = generation.begin_generation(config, store, model, read(np.arange(_SAMPLES))[0], hashes)
+    numbers = config.first_seed + np.arange(config.seeds)
+    summary = suite.generate(bench, mimicry.search(bench, settings, source), read, numbers)
+    store.write_json("summary.json", summary)
+    write_suite_page(store, "Mimicry", suite_finding(store, "Mimicry"))
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, suite_finding(store, "Mimicry"))

@@ -1,0 +1,92 @@
+"""SINVAD: a search for test images among those that a VAE of the training data can draw."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.baselines import sinvad, sinvad_analysis
+from detect_jax.baselines.data_seeds import DataSeeds
+from detect_jax.config import components, generation
+from detect_jax.config.data_search import data_search_sections, search_data
+from detect_jax.config.vae import vae_from, vae_section
+from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.sources import open_dataset
+from detect_jax.detect.schema import column
+from detect_jax.errors import InputError, require_positive
+from detect_jax.report import outline
+from detect_jax.report.sinvad_page import sinvad_finding, write_sinvad_page
+from detect_jax.store import RunStore
+from detect_jax.tasks import Multiclass, listed
+
+_REAL_IMAGES, _SURPRISE_IMAGES = 1000, 5000
+
+
+def defaults() -> dict[str, Any]:
+    optional = {"target": placeholder(int), "surprise": placeholder(float)}
+    return {
+        **data_search_sections(),
+        "others": placeholder(object),
+        "vae": vae_section(),
+        "sinvad": dataclasses.asdict(sinvad.Settings()) | optional,
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    settings = sinvad.Settings(**config.sinvad)
+    require_positive("seeds", config.seeds)
+    if len(listed(config.others)) != (settings.goal == "differential"):
+        raise InputError("sinvad.goal=differential and one model in others go together; set both.")
+    dataset = components.dataset_from(config)
+    by_surprise = settings.goal == "surprise"
+    needs = ("activations",) if by_surprise else ()
+    system, task = generation.model_under_test(config, "SINVAD guided by surprise", *needs)
+    others = generation.other_models(config, "SINVAD")
+    seeds = DataSeeds.for_model(dataset, system)
+    samples = seeds.samples()
+    outputs = system(samples).shape[1]
+    if settings.target is not None and not (
+        isinstance(task, Multiclass) and 0 <= settings.target < outputs
+    ):
+        raise InputError(
+            f"sinvad.target is {settings.target}; give a class of a multiclass task, from 0 "
+            f"to {outputs - 1}."
+        )
+    training = DataSeeds(open_dataset(config.vae.data) if config.vae.data else dataset, seeds.shape)
+    identity, make_vae = vae_from(config.vae, store, training.dataset, seeds.shape)
+    hashes = {"data": dataset_fingerprint(dataset), "vae": identity}
+    if by_surprise:
+        hashes["training"] = dataset_fingerprint(training.dataset)
+    bench = generation.begin_generation(
+        config, store, (system, task), samples, hashes, others, ("vae.",)
+    )
+
+    vae, surprise = make_vae(), None
+    if by_surprise:
+        known = training.images(training.numbers(_SURPRISE_IMAGES))
+        surprise = sinvad_analysis.surprise_against(bench, known)
+    search, labels = (
+        sinvad.search(bench, settings, vae, surprise),
+        seeds.labels(bench.task, outputs),
+    )
+    summary = search_data(bench, search, seeds, labels, config.seeds)
+
+    numbers, cases = seeds.numbers(_REAL_IMAGES), store.read_table("cases")
+    real = seeds.images(numbers)
+    errors = column(cases, "surprise") - settings.surprise if by_surprise and len(cases) else []
+    errors = np.abs(errors)[np.isfinite(errors)]
+    analysis = {
+        "dropout_variation": sinvad_analysis.indecision(bench, real),
+        "confusion": sinvad_analysis.confusions(bench, real, labels[numbers]),
+        "interpolations": sinvad_analysis.interpolations(bench, vae),
+        "surprise_error": float(np.median(errors)) if len(errors) else None,
+    }
+    store.write_json("summary.json", summary | analysis)
+    write_sinvad_page(store)
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, sinvad_finding(store))

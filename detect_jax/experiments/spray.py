@@ -1,0 +1,125 @@
+"""SpRAy: clusters the relevance maps of the images that a model puts in one class."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from ml_collections import ConfigDict
+
+from detect_jax.baselines import lrp, spray
+from detect_jax.baselines.data_seeds import DataSeeds
+from detect_jax.batches import images_per_batch, slices
+from detect_jax.config import components, generation
+from detect_jax.config.manifest import begin_run
+from detect_jax.data import png
+from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.errors import InputError, require_choice
+from detect_jax.progress import progress_bar
+from detect_jax.report import outline
+from detect_jax.report.spray_page import heat_picture, spray_finding, write_spray_page
+from detect_jax.store import RunStore
+from detect_jax.systems.system import System, system_fingerprint
+from detect_jax.tasks import Binary, Task
+
+_SAMPLES_PER_CLUSTER = 5
+_IMAGES_PER_SHARD = 256
+_MAPS = pa.schema(
+    {"image": pa.int64(), "prediction": pa.float64(), "vector": pa.list_(pa.float32())}
+)
+_FREE = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
+
+
+def defaults() -> dict[str, Any]:
+    return {
+        "images": 2000,
+        "data": components.data_section(),
+        "system": components.system_section(),
+        "task": components.task_section() | {"kind": "multiclass"},
+        "spray": dataclasses.asdict(spray.Settings()),
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    settings = spray.Settings(**config.spray)
+    require_choice("task.kind", config.task.kind, ("binary", "multiclass", "regression"))
+    if config.images < settings.fewest_maps:
+        raise InputError(f"images is {config.images}; give at least {settings.fewest_maps}.")
+    dataset = components.dataset_from(config)
+    system, task = generation.model_under_test(config, "LRP", "gradients")
+    source = DataSeeds.for_model(dataset, system)
+    task = components.fitted_task(task, system, config.system, source.samples())
+    if task.returns != "logits":
+        raise InputError(
+            f"LRP starts from logits, and the model returns {task.returns}. Give it without its last softmax or sigmoid."
+        )
+    hashes = {
+        "data": dataset_fingerprint(dataset),
+        "system": system_fingerprint(system, source.shape),
+    }
+    begin_run(store, config, {"hashes": hashes}, _FREE)
+
+    maps = _maps(store, system, task, source, config.images)
+    if len(maps) < settings.fewest_maps:
+        raise InputError(
+            f"The model puts only {len(maps)} images in the class, and SpRAy needs "
+            f"{settings.fewest_maps}. Give more data, or another task.target."
+        )
+    analysis = spray.analyse(np.array(maps["vector"].to_pylist()), settings)
+    numbers = maps["image"].to_numpy()
+    shown = np.flatnonzero(analysis.typical < _SAMPLES_PER_CLUSTER)
+    images, paths = source.images(numbers[shown]), np.full(len(maps), None)
+    for row, image, heat in zip(shown, images, _explained(system, task, images), strict=True):
+        paths[row] = f"images/{numbers[row]:06d}"
+        store.write_bytes(f"{paths[row]}/original.png", png.encode(image))
+        store.write_bytes(f"{paths[row]}/relevance.png", png.encode(heat_picture(heat)))
+    x, y = analysis.position.T
+    columns = {"cluster": analysis.cluster, "rank": analysis.typical, "x": x, "y": y}
+    known = {"image": numbers, "prediction": maps["prediction"]}
+    store.write_table("maps", pa.table(known | columns | {"folder": pa.array(paths, pa.string())}))
+    sizes = np.bincount(analysis.cluster).tolist()
+    summary = {"maps": len(maps), "clusters": sizes, "eigenvalues": analysis.eigenvalues.tolist()}
+    store.write_json("summary.json", summary)
+    write_spray_page(store)
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, spray_finding(store))
+
+
+def _maps(store: RunStore, system: System, task: Task, source: DataSeeds, count: int) -> pa.Table:
+    """The first `count` images of the class, with their maps as vectors."""
+    numbers, tables = source.numbers(len(source.dataset)), [_MAPS.empty_table()]
+    stored = store.read_shards("maps", "maps", _MAPS.append(pa.field("shard", pa.int64())))
+    size = min(_IMAGES_PER_SHARD, 16 * images_per_batch(source.shape))
+    with progress_bar("Explaining images", count) as advance:
+        for shard, part in enumerate(slices(len(numbers), size)):
+            if (missing := count - sum(map(len, tables))) <= 0:
+                break
+            table = stored.filter(stored["shard"].to_numpy() == shard).drop_columns("shard")
+            if not len(table) and len(table := _shard(system, task, source, numbers[part])):
+                numbered = table.append_column("shard", pa.array([shard] * len(table)))
+                store.write_shard("maps", f"{shard:06d}", {"maps": numbered})
+            tables.append(table[:missing])
+            advance(len(tables[-1]))
+    return pa.concat_tables(tables)
+
+
+def _shard(system: System, task: Task, source: DataSeeds, numbers: np.ndarray) -> pa.Table:
+    images = source.images(numbers)
+    values = task.read(system(images))
+    prediction = task.predict(values)
+    chosen = task.testable(values) & np.isfinite(values).all(axis=1)
+    if isinstance(task, Binary):
+        chosen &= prediction == 1
+    if not chosen.any():
+        return _MAPS.empty_table()
+    vectors = spray.as_vectors(_explained(system, task, images[chosen])).astype(np.float32)
+    return pa.table([numbers[chosen], prediction[chosen], list(vectors)], schema=_MAPS)
+
+
+def _explained(system: System, task: Task, images: np.ndarray) -> np.ndarray:
+    values = task.read(system(images))
+    watched = np.arange(values.shape[1]) == task.reference(values).output[:, None]
+    return lrp.relevance(system, images, watched.astype(np.float32))

@@ -1,0 +1,56 @@
+"""A report as a finding and plain sections of tables, figures and cases."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from detect_jax.report.html import write_page
+from detect_jax.report.pictures import Pictures
+from detect_jax.store import RunStore, flattened
+from detect_jax.tasks import make_task
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+    table: Sequence[Sequence[Any]] = ()  # its first row is the header
+    figures: Sequence[str] = ()  # data URIs
+    cases: Sequence[dict[str, Any]] = ()  # rows of cases.parquet
+
+
+def write_outline(
+    store: RunStore, title: str, finding: Sequence[str], sections: Sequence[Section]
+) -> None:
+    """`finding` is a headline and its details."""
+    manifest = store.manifest()
+    about = {key: manifest[key] for key in ("hashes", "made_with") if key in manifest}
+    settings = flattened(manifest["config"]) | flattened(about)
+    write_page(
+        store,
+        "outline.html",
+        title=title,
+        finding=finding,
+        sections=sections,
+        settings={key: value for key, value in settings.items() if value not in (None, [])},
+        pictures=Pictures(store),
+        describe=lambda prediction: describer(store)(prediction),
+    )
+
+
+def describer(store: RunStore) -> Callable[[float], str]:
+    return make_task(**store.manifest()["config"]["task"]).describe
+
+
+def tested_model(store: RunStore) -> str:
+    return PurePath(store.manifest()["config"]["system"]["model"]).name
+
+
+def closing_lines(store: RunStore, finding: Sequence[str]) -> list[str]:
+    headline, *details = finding
+    wrapped = [textwrap.fill(x, 100, initial_indent="  ", subsequent_indent="  ") for x in details]
+    return ["", headline, *wrapped, f"Report: {store.path / 'report.html'}"]
+
+
+def shown(value: float | None, form: str = ".3f") -> str:
+    return "-" if value is None else format(value, form)

@@ -23,10 +23,12 @@ class DataSeeds:
     shape: Shape
 
     @classmethod
-    def for_model(cls, dataset: Dataset, system: System) -> "DataSeeds":
+    def for_model(cls, dataset: Dataset, system: System | None) -> "DataSeeds":
         """The images keep the first one's shape, shrunk if the model would discard detail."""
         spread = np.linspace(0, len(dataset) - 1, _SAMPLES).astype(int)
         channels = max(dataset.picture(index).shape[2] for index in spread)
+        if system is None:
+            return cls(dataset, (*dataset.picture(0).shape[:2], channels))
         height, width = working_size(dataset.picture(0).shape[:2], system)
         return cls(dataset, (height, width, device_part(system).preprocess.channels or channels))
 

@@ -3,13 +3,15 @@
 import dataclasses
 
 import numpy as np
+from scipy import special
 
 from detect_jax.baselines import ascent
 from detect_jax.baselines.bench import Bench, Found, Search, Seeds
-from detect_jax.baselines.random_changes import control_columns, noise_like
+from detect_jax.baselines.random_changes import as_far_as, control_columns, noise_like
 from detect_jax.batches import images_per_batch
 from detect_jax.data import png
 from detect_jax.errors import require_choice, require_positive
+from detect_jax.tasks import Multiclass
 
 # The published sides, 10 and 6 pixels of 28, as shares of any image.
 _SIDES = {"light": 1.0, "occlusion": 10 / 28, "blackout": 6 / 28}
@@ -46,14 +48,16 @@ def search(
 def _find(bench: Bench, settings: Settings, coverage: ascent.Coverage, seeds: Seeds) -> Found:
     generators, count = seeds.generators(), len(seeds.number)
     of_seeds = coverage.add(seeds.images)
-    objective = _objective(bench, settings, coverage, seeds, generators)
+    neurons = settings.neuron_weight * _uncovered_neurons(coverage, generators)
+    values = np.stack([seeds.values, *(other(seeds.images) for other in bench.others)], axis=1)
     patches = np.stack([_patch(seeds.images.shape[1:], settings.change, r) for r in generators])
     # Kept unclipped, so that a change of light stays one number.
     images, found, queries = seeds.images.copy(), np.zeros(count, bool), np.zeros(count, int)
     for iteration in range(settings.iterations + 1):
         rows = np.flatnonzero(~found)
+        objective = ascent.Objective(_value_weights(bench, settings, seeds, values), neurons)
         reading = ascent.read(bench, images[rows], objective.rows(rows))
-        queries[rows] += 1
+        values[rows], queries[rows] = reading.values, queries[rows] + 1
         before, (own, *theirs) = seeds.before.rows(rows), reading.values.swapaxes(0, 1)
         found[rows] = (bench.task.margin(own, before) < 0) & reading.settled
         if theirs:
@@ -69,7 +73,7 @@ def _find(bench: Bench, settings: Settings, coverage: ascent.Coverage, seeds: Se
     def at_random(row: int, random: np.random.Generator) -> np.ndarray:
         start = seeds.images[row]
         if settings.change == "light":
-            return start + random.choice([-1, 1]) * (images[row] - start)
+            return as_far_as(start, ends[row], random.choice([-1, 1]))
         if settings.change == "occlusion":
             return noise_like(start, ends[row], random, patches[row])
         return _blacked_out_like(start, ends[row], random)
@@ -80,22 +84,36 @@ def _find(bench: Bench, settings: Settings, coverage: ascent.Coverage, seeds: Se
     return Found(rows, ends[rows], queries[rows], seed_columns=columns)
 
 
-def _objective(
-    bench: Bench,
-    settings: Settings,
-    coverage: ascent.Coverage,
-    seeds: Seeds,
-    generators: list[np.random.Generator],
-) -> ascent.Objective:
-    """The other models' confidence less the tested one's, and one uncovered neuron of each."""
-    signs = np.array([-settings.difference_weight] + [1] * len(bench.others), np.float32)
-    values = signs[:, None] * ascent.confidence_weights(bench.task, seeds)[:, None]
-    neurons = np.zeros((len(values), len(coverage.counts)), np.float32)
+def _value_weights(
+    bench: Bench, settings: Settings, seeds: Seeds, values: np.ndarray
+) -> np.ndarray:
+    """[n, models, k], given each model's latest values: the gradient of the other models' log
+    probability of the seed's answer, less the tested model's margin.
+
+    The published sum of logits pushes models that are already sure, which drowns the difference.
+    """
+    weights = np.zeros(values.shape, np.float32)
+    for model in range(values.shape[1]):
+        own = ascent.confidence_weights(bench.task, seeds)
+        if isinstance(bench.task, Multiclass):
+            own[
+                np.arange(len(own)), np.where(own > 0, -np.inf, values[:, model]).argmax(axis=1)
+            ] = -1
+        doubt = special.expit(-bench.task.margin(values[:, model], seeds.before))
+        weights[:, model] = own * (doubt[:, None] if model else -settings.difference_weight)
+    return np.nan_to_num(weights)
+
+
+def _uncovered_neurons(
+    coverage: ascent.Coverage, generators: list[np.random.Generator]
+) -> np.ndarray:
+    """[n, neurons]: for each seed, one neuron of each model, uncovered if there is such."""
+    neurons = np.zeros((len(generators), len(coverage.counts)), np.float32)
     for own in np.split(np.arange(len(coverage.counts)), np.cumsum(coverage.sizes)[:-1]):
         uncovered = own[coverage.counts[own] == 0]
         for row, random in enumerate(generators):
             neurons[row, random.choice(uncovered if len(uncovered) else own)] = 1
-    return ascent.Objective(values, settings.neuron_weight * neurons)
+    return neurons
 
 
 def _patch(shape: tuple[int, ...], change: str, random: np.random.Generator) -> np.ndarray:

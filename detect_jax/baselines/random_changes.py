@@ -68,8 +68,12 @@ def control_summary(seeds: pa.Table) -> dict[str, Any] | None:
 def noise_like(
     start: np.ndarray, end: np.ndarray, random: np.random.Generator, where: Any = 1.0
 ) -> np.ndarray:
-    """`start` plus Gaussian noise inside `where`, as far from it after clipping as `end` is."""
-    noise = random.standard_normal(start.shape, np.float32) * where
+    """`start` plus Gaussian noise inside `where`, as far from it as `end` is."""
+    return as_far_as(start, end, random.standard_normal(start.shape, np.float32) * where)
+
+
+def as_far_as(start: np.ndarray, end: np.ndarray, noise: Any) -> np.ndarray:
+    """`start` plus the multiple of `noise` that, after clipping, has the L2 distance of `end`."""
     wanted, (low, high) = np.square(end - start).sum(), (-10.0, 6.0)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2

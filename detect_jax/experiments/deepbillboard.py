@@ -51,6 +51,9 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
     hashes = {"drive": fingerprint((scene.frames, drive.corners, drive.angles))}
     samples, free = scene.frames[:_SAMPLES], ("frames", "corners")
+    # A bare function may show only on images of this size that JAX cannot trace it.
+    model[0](samples)
+    generation.require_abilities(model[0], config.system.model, "DeepBillboard", "gradients")
     bench = generation.begin_generation(config, store, model, samples, hashes, free=free)
     palette = palette if len(palette) else deepbillboard.PALETTE
     summary = run_billboards(bench, settings, scene, size, palette, drive.angles)

@@ -41,17 +41,17 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    settings = spray.Settings(**config.spray)
-    require_choice("task.kind", config.task.kind, ("binary", "multiclass", "regression"))
-    if config.images < settings.fewest_maps:
-        raise InputError(f"images is {config.images}; give at least {settings.fewest_maps}.")
+    settings = checked_settings(config)
     dataset = components.dataset_from(config)
     system, task = generation.model_under_test(config, "LRP", "gradients")
     source = DataSeeds.for_model(dataset, system)
     task = components.fitted_task(task, system, config.system, source.samples())
+    # A bare function may show only now, on images of this size, that JAX cannot trace it.
+    generation.require_abilities(system, config.system.model, "LRP", "gradients")
     if task.returns != "logits":
         raise InputError(
-            f"LRP starts from logits, and the model returns {task.returns}. Give it without its last softmax or sigmoid."
+            f"LRP starts from logits, and the model returns {task.returns}. Give it "
+            "without its last softmax or sigmoid."
         )
     hashes = {
         "data": dataset_fingerprint(dataset),
@@ -86,6 +86,14 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
 def closing_lines(store: RunStore) -> list[str]:
     return outline.closing_lines(store, spray_finding(store))
+
+
+def checked_settings(config: ConfigDict) -> spray.Settings:
+    settings = spray.Settings(**config.spray)
+    require_choice("task.kind", config.task.kind, ("binary", "multiclass", "regression"))
+    if config.images < settings.fewest_maps:
+        raise InputError(f"images is {config.images}; give at least {settings.fewest_maps}.")
+    return settings
 
 
 def _maps(store: RunStore, system: System, task: Task, source: DataSeeds, count: int) -> pa.Table:

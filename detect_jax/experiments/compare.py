@@ -1,0 +1,148 @@
+"""The DETECT paper's comparisons (section 5), on the bundled weights or on your own."""
+
+import dataclasses
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax import files
+from detect_jax.baselines import mimicry as mimicry_method
+from detect_jax.baselines import paper_tables
+from detect_jax.batches import slices
+from detect_jax.config import components, generation, overrides
+from detect_jax.config.manifest import begin_run, writing
+from detect_jax.data import png
+from detect_jax.detect.seeds import SeedSource
+from detect_jax.errors import InputError, require_positive
+from detect_jax.experiments import detect, mimicry, spray
+from detect_jax.experiments.demo import WEIGHTS
+from detect_jax.report import outline
+from detect_jax.report.compare_page import compare_finding, write_compare_page
+from detect_jax.store import RunStore
+from detect_jax.tasks import listed
+
+_SCREENINGS = ("gradient", "smoothgrad", "finite_difference")
+_SHARED = ("generator", "system", "task", "judge", "engine", "screening", "confidence", "boundary")
+
+
+def defaults() -> dict[str, Any]:
+    shared = {name: section for name, section in detect.defaults().items() if name in _SHARED}
+    del shared["screening"]["method"]
+    shared["screening"]["rgb"] = placeholder(bool)
+    return {
+        **shared,
+        "seeds": 50,
+        "others": placeholder(object),
+        "images": 1000,
+        "mimicry": dataclasses.asdict(mimicry_method.Settings()),
+        "spray": spray.defaults()["spray"],
+    }
+
+
+def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
+    _complete(config)
+    # Each run checks its own settings, and this keeps it from overwriting another kind of run.
+    begin_run(store, config, {}, free=tuple(set(overrides.settings_in(config)) - {"experiment"}))
+
+    def finished(name: str, experiment: ModuleType, changes: dict[str, Any]) -> RunStore:
+        own = ConfigDict(
+            {"experiment": experiment.__name__.rpartition(".")[2], **experiment.defaults()}
+        )
+        known = overrides.settings_in(own)
+        shared = {
+            k: v
+            for k, v in overrides.settings_in(config).items()
+            if k in known and k != "experiment"
+        }
+        for key, value in (shared | changes).items():
+            overrides.assign(own, key, value)
+        with writing(inner := RunStore(store.path / "runs" / name)):
+            experiment.run(own, inner)
+        return inner
+
+    mining = {"oracles": "confidence", "screening.method": "smoothgrad"}
+    screened = {m: finished(m, detect, mining | {"screening.method": m}) for m in _SCREENINGS}
+    contenders = {
+        "DETECT": finished("detect", detect, {"oracles": "both"}),
+        "DETECT*": finished("detect-star", detect, {"oracles": "misclassification"}),
+        "Mimicry": finished("mimicry", mimicry, {}),
+    }
+    models, pictures = [config.system.model, *listed(config.others)], _pictures(config, store)
+    features, clusters = [], []
+    for index, model in enumerate(models):
+        chosen = {"system.model": model}
+        mined = (
+            finished(f"model-{index}", detect, mining | chosen) if index else screened["smoothgrad"]
+        )
+        features.append(
+            {"model": components.model_name(model), **paper_tables.features_column(mined)}
+        )
+        sprayed = finished(f"spray-{index}", spray, chosen | {"data.path": pictures})
+        clusters.append(sprayed.read_json("summary.json")["clusters"])
+    summary = {
+        "screening": {name: paper_tables.screening_row(each) for name, each in screened.items()},
+        "channels_per_layer": paper_tables.channels_per_layer(screened["smoothgrad"]),
+        "boundary": paper_tables.boundary_table(contenders, "Mimicry"),
+        "features": features,
+        "spray_clusters": clusters,
+    }
+    store.write_json("summary.json", summary)
+    write_compare_page(store)
+    return store.read_json("summary.json")
+
+
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, compare_finding(store))
+
+
+def _complete(config: ConfigDict) -> None:
+    """Fills in the bundled weights, and refuses now what a later run would refuse."""
+    bundled = config.generator.path is None
+    if bundled:
+        names = {
+            "generator.path": "generator",
+            "system.model": "clean",
+            "judge.model": "judge",
+            "others": "shortcut",
+        }
+        for key, name in names.items():
+            if config[key] is None:
+                overrides.assign(
+                    config, key, [WEIGHTS / name] if key == "others" else WEIGHTS / name
+                )
+    if config.screening.rgb is None:
+        config.screening.rgb = bundled  # as in the demo
+    if components.judge_kind(config.judge) == "none":
+        raise InputError("The comparison needs a judge; add --config.judge.model=judge.onnx.")
+    require_positive("seeds", config.seeds)
+    spray.checked_settings(config)
+    mimicry_method.Settings(**config.mimicry)
+    mimicry_method.require_optimiser()
+    components.require_set(config, "system.model", "model")
+    generation.require_abilities(
+        components.system_from(config.system), config.system.model, "SpRAy", "gradients"
+    )
+    generation.other_models(config, "SpRAy", "gradients")
+
+
+def _pictures(config: ConfigDict, store: RunStore) -> Path:
+    """Generated images, which stand in for the test set that SpRAy would explain."""
+    generator = components.generator_from(config.generator)
+    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+    folder = store.path / "samples"
+    for stale in folder.glob("*.png"):
+        if stale.stem.isdecimal() and int(stale.stem) >= config.images:
+            stale.unlink()
+    for part in slices(config.images, 50):
+        numbers = np.arange(part.start, part.stop)
+        if not (folder / f"{numbers[-1]:06d}.png").exists():
+            for number, image in zip(
+                numbers, mimicry_method.render(generator, source.styles(numbers)), strict=True
+            ):
+                with files.atomic(folder / f"{number:06d}.png") as scratch:
+                    scratch.write_bytes(png.encode(image))
+    return folder

@@ -1,0 +1,79 @@
+"""The images that a validator is asked about, and what people or models said of their validity."""
+
+import os
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from detect_jax.data import pictures
+from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.data.label_table import read_label_table
+from detect_jax.data.sources import open_dataset
+from detect_jax.errors import InputError
+from detect_jax.files import existing_path
+from detect_jax.store import MANIFEST, RunStore
+
+_WORDS = {
+    **dict.fromkeys(("valid", "1", "true", "yes", "y"), 1.0),
+    **dict.fromkeys(("invalid", "0", "false", "no", "n"), 0.0),
+}
+
+
+class Inputs(NamedTuple):
+    dataset: Dataset
+    names: list[str]  # file paths, or the rows' numbers in an array
+    labelled_valid: np.ndarray  # [n]: 1, 0, or NaN without a label
+
+
+def open_inputs(path: str, labels: str | None) -> Inputs:
+    """A generator's run, or any data set. Folders named valid and invalid are labels too."""
+    source = existing_path(path, "inputs")
+    if (source / MANIFEST).exists():
+        names = RunStore(source).read_table("cases")["image"].to_pylist()
+        dataset = Dataset(lambda row: _case_picture(source, names[row]), np.arange(len(names)))
+        if not names:
+            raise InputError(f"The run in {source} has no cases; give one that found some.")
+    else:
+        dataset = open_dataset(source)
+        names = _file_names(source) or [str(row) for row in range(len(dataset))]
+    known = np.full(len(names), np.nan)
+    if labels:
+        table = existing_path(labels, "table of validity labels")
+        positions, found = read_label_table(table, names)
+        known[positions] = _as_validity(found, table)
+    elif dataset.labels and {n.casefold() for n in dataset.labels.names} == {"valid", "invalid"}:
+        known[:] = _as_validity(dataset.labels, source)
+    return Inputs(dataset, names, known)
+
+
+def _file_names(source: Path) -> list[str]:
+    """In the order that a data set of image files has them."""
+    if source.is_file() and zipfile.is_zipfile(source):
+        with zipfile.ZipFile(source) as archive:
+            names = archive.namelist()
+    else:
+        walk = os.walk(source, followlinks=True)
+        names = [Path(at, n).relative_to(source).as_posix() for at, _, files in walk for n in files]
+    return sorted(filter(pictures.is_image_name, names))
+
+
+def _case_picture(run: Path, name: str) -> np.ndarray:
+    file = (run / name).resolve()
+    if not (file.is_relative_to(run.resolve()) and file.is_file()):
+        raise InputError(f"The image {name} is missing from {run}. Restore it.")
+    return pictures.decode(file.read_bytes(), str(file))
+
+
+def _as_validity(labels: Labels, source: Path) -> np.ndarray:
+    names = [name.casefold() for name in labels.names]
+    if labels.are_attributes and ("valid" in names or "invalid" in names or len(names) == 1):
+        name = next((each for each in ("valid", "invalid") if each in names), names[0])
+        return labels.values[:, names.index(name)] != (name == "invalid")
+    if labels.are_attributes or not set(names) <= set(_WORDS):
+        raise InputError(
+            f"{source} has the labels {', '.join(labels.names[:6])}. Give one column `valid`, "
+            "of 1 and 0, yes and no, or valid and invalid."
+        )
+    return np.array([_WORDS[name] for name in names])[labels.values]

@@ -28,7 +28,7 @@ class Objective(NamedTuple):
 
 
 class Reading(NamedTuple):
-    gradient: np.ndarray  # [n, h, w, c], of root mean square 1
+    gradient: Any  # [n, h, w, c], of root mean square 1
     values: np.ndarray  # [n, models, k]
     neurons: np.ndarray  # [n, all models' neurons], scaled to [0, 1] by layer
     settled: np.ndarray  # [n]: false while a guiding validator still rejects the image

@@ -1,6 +1,6 @@
 """Shows one picture on a billboard in every frame, in perspective and in each frame's light."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +75,7 @@ def scene_of(
     return scene, (height, width)
 
 
-def on_board(places: np.ndarray) -> np.ndarray:
+def on_board(places: Any) -> Any:
     return ((places >= 0) & (places <= 1)).all(axis=-1)
 
 
@@ -84,9 +84,7 @@ def show(patches: jax.Array, scene: Scene) -> jax.Array:
     return jax.vmap(_show_one)(patches, *scene)
 
 
-def _show_one(
-    patch: jax.Array, frame: jax.Array, origin: jax.Array, places: np.ndarray, shift: jax.Array
-) -> jax.Array:
+def _show_one(patch: jax.Array, frame: Any, origin: Any, places: Any, shift: Any) -> jax.Array:
     y, x = (places[..., 1 - axis] * patch.shape[axis] - 0.5 for axis in (0, 1))
     sampled = jax.vmap(
         lambda channel: jax.scipy.ndimage.map_coordinates(channel, [y, x], 1, "nearest"), 2, 2

@@ -31,11 +31,15 @@ def run_billboards(
     """Writes the billboards and the tables, and returns the run's summary."""
     patches = {d: _designed(bench, settings, scene, size, palette, d) for d in settings.directions}
 
+    designs = bench.store.read_shards("billboards", "designs", _DESIGNS)
+    spent = int(designs["queries"].to_numpy().sum())
+    share = spent // (len(patches) * len(angles))
+
     def find(seeds: Seeds) -> Found:
         images = [frames_with(patch, scene.rows(seeds.number)) for patch in patches.values()]
         rows = np.tile(np.arange(len(seeds.number)), len(patches))
         about = {"direction": np.repeat(list(patches), len(seeds.number))}
-        return Found(rows, np.concatenate(images), np.zeros(len(rows), int), about)
+        return Found(rows, np.concatenate(images), np.full(len(rows), share), about)
 
     summary = suite.generate(
         bench,
@@ -43,8 +47,7 @@ def run_billboards(
         lambda numbers: (scene.frames[numbers], angles[numbers]),
         np.arange(len(angles)),
     )
-    spent = bench.store.read_shards("billboards", "designs", _DESIGNS).to_pylist()
-    summary["queries"] += sum(row["queries"] for row in spent if row["direction"] in patches)
+    summary["queries"] += spent
     return summary | {"billboards": _measured(bench, scene, palette, patches)}
 
 

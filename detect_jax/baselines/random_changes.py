@@ -30,7 +30,7 @@ def control_columns(
         rows = np.flatnonzero(np.isnan(first_fault) & (queries >= attempt))
         if not len(rows):
             break
-        images = png.to_bytes(np.stack([change(row, generators[row]) for row in rows]))
+        images = png.to_bytes(np.stack([change(row, generators[row]) for row in rows.tolist()]))
         images = images / np.float32(255)
         faults = bench.alone_flipped(images, values_of(bench.system, images), seeds.rows(rows))
         faults[faults] = _stand(bench, images[faults], seeds.rows(rows[faults]))

@@ -46,7 +46,7 @@ def as_vectors(maps: np.ndarray) -> np.ndarray:
     small = [
         Image.fromarray(each).resize((size[0], size[1]), Image.Resampling.BOX) for each in maps
     ]
-    vectors = np.nan_to_num(np.reshape(small, (len(maps), -1)).astype(float))
+    vectors = np.nan_to_num(np.array(small, float).reshape(len(maps), -1))
     return vectors / np.maximum(np.abs(vectors).sum(axis=1, keepdims=True), 1e-30)
 
 

@@ -24,7 +24,9 @@ def write_outline(
 ) -> None:
     """`finding` is a headline and its details."""
     manifest = store.manifest()
-    about = {key: manifest[key] for key in ("hashes", "made_with") if key in manifest}
+    about: dict[str, Any] = {
+        key: manifest[key] for key in ("hashes", "made_with") if key in manifest
+    }
     settings = flattened(manifest["config"]) | flattened(about)
     write_page(
         store,

@@ -1,0 +1,59 @@
+import csv
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import detect_jax as dj
+from detect_jax import registry
+from tests import needs, toys
+
+
+@pytest.mark.slow
+def test_the_tables_follow_from_the_runs(tmp_path):
+    needs.module("pymoo")
+    config = toys.config(mimicry={"population": 20, "generations": 6}, images=200)
+    config |= {"experiment": "compare", "others": [toys.model(1)], "confidence": {"step": 20}}
+    summary = dj.run(config, tmp_path)
+    assert summary == dj.run(config, tmp_path)
+
+    costs = [
+        summary["screening"][m]["queries"] for m in ("gradient", "smoothgrad", "finite_difference")
+    ]
+    assert costs[:2] == [1, 10] and costs[2] > 10
+    assert all(row["drop"][0] > 0 for row in summary["screening"].values())
+    assert sum(summary["channels_per_layer"].values()) > 0
+
+    def distances(run):
+        cases = toys.rows(tmp_path / "runs" / run)
+        seeds = {case["seed"] for case in cases}
+        return [np.mean([c["image_distance"] for c in cases if c["seed"] == s]) for s in seeds]
+
+    ours, theirs, row = (
+        distances("detect-star"),
+        distances("mimicry"),
+        summary["boundary"]["DETECT*"],
+    )
+    assert row["image_distance"] == pytest.approx([np.mean(ours), np.std(ours, ddof=1)])
+    test = stats.mannwhitneyu(ours, theirs, use_continuity=False, method="asymptotic")
+    assert row["against_baseline"]["image_distance"]["p"] == pytest.approx(test.pvalue)
+    assert (row["against_baseline"]["image_distance"]["d"] > 0) == (np.mean(ours) < np.mean(theirs))
+    assert row["against_baseline"]["queries"]["z"] > 2
+
+    # The judge is the first model itself, so that model relies on nothing else.
+    first, second = summary["features"]
+    assert first["r_relevance"] == 1 > second["r_relevance"]
+    with (tmp_path / "table-2.csv").open(encoding="utf-8-sig") as file:
+        assert [row["Method"] for row in csv.DictReader(file)][:3] == [
+            "DETECT",
+            "DETECT*",
+            "Mimicry",
+        ]
+    assert (tmp_path / "report.html").read_text().count('class="plot"') == 5
+    assert "model queries" in "\n".join(registry.closing_lines("compare", tmp_path))
+
+
+def test_a_comparison_needs_a_judge(tmp_path):
+    config = toys.config(judge={"kind": "none"}) | {"experiment": "compare"}
+    with pytest.raises(dj.InputError, match="needs a judge"):
+        dj.run(config, tmp_path)

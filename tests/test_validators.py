@@ -141,6 +141,7 @@ def test_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(loss_loop, "_step", dying)
+    monkeypatch.setattr(loss_loop, "_SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
         trained(tmp_path / "state")
     jax.tree.map(np.testing.assert_array_equal, trained(tmp_path / "state"), whole)

@@ -119,8 +119,9 @@ def _recorded(bench: Bench, search: Search, seeds: Seeds, found: Found) -> pa.Ta
         bench.store.write_bytes(paths[-1], contents[row])
 
     valid, margin = bench.valid(images), task.margin(values, seeds.before)
-    label = seeds.label if search.keeps_label else np.full(len(kept), np.nan)
-    label = np.where(valid, bench.judge.label(images) if bench.judge else label, np.nan)
+    label = np.where(valid & search.keeps_label, seeds.label, np.nan)
+    if bench.judge:
+        label[valid] = bench.judge.label(images[valid])
     table = schema.table(
         schema.CASES,
         seed=seeds.number,

@@ -6,7 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from detect_jax.baselines.bench import Bench
-from detect_jax.config import components, validator
+from detect_jax.config import components, judge, validator
 from detect_jax.config.manifest import begin_run
 from detect_jax.errors import InputError, require_positive
 from detect_jax.store import RunStore
@@ -15,8 +15,9 @@ from detect_jax.tasks import Task, listed, make_task
 
 # These settings leave stored shards valid. Files are compared by hash, not by path.
 _FREE = (
-    *("seeds", "first_seed", "task.class_names", "judge.kind", "data.path", "data.labels"),
-    *("generator.path", "system.model", "judge.model", "others", *validator.FREE),
+    *("seeds", "first_seed", "task.class_names", "data.path", "data.labels"),
+    *("generator.path", "system.model", "others", *judge.FREE, *validator.FREE),
+    *(f"system.{key}" for key in components.PATIENCE),
 )
 
 
@@ -24,7 +25,7 @@ def generation_sections(kind: str) -> dict[str, Any]:
     return {
         "system": components.system_section(),
         "task": components.task_section() | {"kind": kind},
-        "judge": components.judge_section(),
+        "judge": judge.judge_section(),
         "validator": validator.validator_section(),
         "validity_weight": 0.0,
     }
@@ -78,7 +79,7 @@ def begin_generation(
     shape = (height, width, channels)
     fitted = components.fitted_task(task, system, config.system, samples)
     tested = with_readout(system, fitted.readout)
-    hashes = {**hashes, "system": system_fingerprint(system, shape), "others": [], "judge": None}
+    hashes = {**hashes, "system": system_fingerprint(system, shape), "others": []}
     rivals = []
     for other, section in others or ():
         rivals.append(
@@ -90,13 +91,9 @@ def begin_generation(
                 f"{components.model_name(section.model)} has {theirs} outputs and the model under "
                 f"test {own}. Give models of the same task in config.others."
             )
-    judge = None
-    if components.judge_kind(config.judge) != "none":
-        components.require_set(config, "judge.model", "judge.onnx")
-        own_target = {} if config.judge.target is None else {"target": config.judge.target}
-        judge_task = make_task(**{**config.task, **own_target})
-        judge, judge_system = components.judge_from(config.judge, judge_task, samples)
-        hashes["judge"] = system_fingerprint(judge_system, shape)
+    judge.check_judge(config)
+    judging = judge.judge_from(config, store, samples)
+    hashes["judge"] = judging and judging.identity
 
     require_positive("validity_weight", config.validity_weight, or_zero=True)
     configured = validator.validator_from(config.validator, store, shape, system)
@@ -106,4 +103,12 @@ def begin_generation(
     resolved = {"returns": fitted.returns, "validator": configured and configured.kind}
     begin_run(store, config, {"hashes": hashes, "resolved": resolved}, (*_FREE, *free))
     filtering = configured.fitted if configured else None
-    return Bench(tested, fitted, store, tuple(rivals), judge, filtering, config.validity_weight)
+    return Bench(
+        tested,
+        fitted,
+        store,
+        tuple(rivals),
+        judging.judge if judging else None,
+        filtering,
+        config.validity_weight,
+    )

@@ -13,7 +13,7 @@ from detect_jax import files
 from detect_jax.baselines import mimicry as mimicry_method
 from detect_jax.baselines import paper_tables
 from detect_jax.batches import slices
-from detect_jax.config import components, generation, overrides
+from detect_jax.config import components, generation, judge, overrides
 from detect_jax.config.manifest import begin_run, writing
 from detect_jax.data import png
 from detect_jax.detect.seeds import SeedSource
@@ -116,7 +116,7 @@ def _complete(config: ConfigDict) -> None:
                 )
     if config.screening.rgb is None:
         config.screening.rgb = bundled  # as in the demo
-    if components.judge_kind(config.judge) == "none":
+    if judge.judge_kind(config.judge) == "none":
         raise InputError("The comparison needs a judge; add --config.judge.model=judge.onnx.")
     require_positive("seeds", config.seeds)
     spray.checked_settings(config)

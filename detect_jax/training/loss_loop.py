@@ -1,6 +1,7 @@
 """Minimises any loss over unlabelled images: what autoencoders and density models need."""
 
 import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from detect_jax.training.state import Frame, Module, Parameters, restore_state, 
 # A network, images [n, h, w, c] in [0, 1] and a random key, to each image's loss [n].
 Loss = Callable[[Any, jax.Array, jax.Array], jax.Array]
 
+_SECONDS_BETWEEN_SAVES = 20.0
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
 
@@ -35,12 +37,12 @@ def minimise(
     name: str,
     state_path: Path | None = None,
 ) -> Module:
-    """Trains with Adam on uint8 `images`. With a `state_path`, a killed run keeps its epochs."""
+    """Trains with Adam on uint8 `images`. With a `state_path`, a killed run resumes."""
     frame, parameters = split(network)
     state: Any = (parameters, jax.jit(_ADAM.init)(parameters))
     state, history = restore_state(state_path, state) if state_path else (state, [])
     per_epoch = -(-len(images) // schedule.batch_size)
-    total = schedule.epochs * per_epoch
+    total, saved_at = schedule.epochs * per_epoch, time.monotonic()
     with progress_bar(f"Training {name}", total, len(history) * per_epoch) as advance:
         for epoch in range(len(history), schedule.epochs):
             steps = range(epoch * per_epoch, (epoch + 1) * per_epoch)
@@ -58,8 +60,9 @@ def minimise(
                     f"Training {name} diverged. Try a smaller network, or more images."
                 )
             history.append({"epoch": epoch + 1, "loss": float(np.mean(losses))})
-            if state_path and epoch + 1 < schedule.epochs:
+            if state_path and time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
                 save_state(state_path, state, history)
+                saved_at = time.monotonic()
     return frame(state[0])
 
 

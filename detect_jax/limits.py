@@ -20,9 +20,7 @@ ANY_EXPANSION_BYTES = 2**28  # up to this size, a file may unpack by any factor
 
 def require_size(size: int, limit: int, what: str) -> None:
     if size > limit:
-        raise InputError(
-            f"{what} has {size:,} bytes, and the limit is {limit:,}; check the file."
-        )
+        raise InputError(f"{what} has {size:,} bytes, and the limit is {limit:,}; check the file.")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

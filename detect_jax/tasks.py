@@ -255,7 +255,8 @@ class Detection(Task):
     def boxes(self, outputs: np.ndarray) -> list[np.ndarray]:
         if (self.layout, self.returns) != ("yolov8", "probabilities"):
             return []
-        return [detections(output, self.threshold) for output in outputs]
+        found = [detections(output, self.threshold) for output in outputs]
+        return [each[np.isin(each[:, 5], self.targets or each[:, 5])] for each in found]
 
     def testable(self, values: np.ndarray) -> np.ndarray:
         return self.reference(values).score >= self.threshold

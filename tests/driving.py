@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import optax
 import safetensors.numpy
+from flax import nnx
 from PIL import Image
 
 import detect_jax as dj
@@ -34,26 +35,27 @@ def write_dequantised(shared, path):
 
 
 def fitted_generator(shared, steps):
-    """A 64 px generator that draws the oncoming car nearer or farther, as its latent rises."""
-    crops = frames(shared, range(11, 19))[:, 160:288, :128].reshape(8, 64, 2, 64, 2, 3).mean((2, 4))
-    spec = GeneratorSpec(z_dim=2, mapping_widths=(16, 16), widths=(32, 32, 24, 16, 8))
-    frame, parameters = split(dj.Generator(spec, normal_sampler(0)))
-    z = np.stack([np.linspace(-1.5, 1.5, 8), np.ones(8)], axis=1).astype("f")
-    optimiser = optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.99)
+    """A 64 px generator of the oncoming car, at one of three distances by its latent's signs."""
+    crops = frames(shared, (12, 13, 14))[:, 160:288, :128].reshape(3, 64, 2, 64, 2, 3).mean((2, 4))
+    spec = GeneratorSpec(z_dim=2, mapping_widths=(16, 16), widths=(24, 24, 16, 12, 8))
+    # The noise planes learn too, which gives sharp detail within a few hundred steps.
+    frame, parameters = split(dj.Generator(spec, normal_sampler(0)), nnx.Variable)
+    optimiser = optax.adam(optax.cosine_decay_schedule(0.05, steps), b2=0.99)
 
-    def loss(parameters, rows):
+    def loss(parameters, z, target):
         generator = frame(parameters)
-        styles = styles_from_w(generator, generator.mapping(jnp.asarray(z)[rows], None))
-        return jnp.abs((synthesis(generator, styles) + 1) / 2 - jnp.asarray(crops)[rows]).mean()
+        styles = styles_from_w(generator, generator.mapping(z, None))
+        return jnp.square((synthesis(generator, styles) + 1) / 2 - target).mean()
 
     @jax.jit
-    def step(parameters, state, rows):
-        updates, state = optimiser.update(jax.grad(loss)(parameters, rows), state)
+    def step(parameters, state, z, target):
+        updates, state = optimiser.update(jax.grad(loss)(parameters, z, target), state)
         return optax.apply_updates(parameters, updates), state
 
-    state, random = optimiser.init(parameters), np.random.default_rng(0)
-    for _ in range(steps):
-        parameters, state = step(parameters, state, random.permutation(8)[:2])
+    state = optimiser.init(parameters)
+    latents = np.random.default_rng(0).standard_normal((steps, 1, 2), np.float32)
+    for z in latents:
+        parameters, state = step(parameters, state, z, crops[(z > 0).sum()])
     generator = frame(parameters)
-    generator.mapping.w_mean[...] = generator.mapping(z, None).mean(axis=0)
+    generator.mapping.w_mean[...] = generator.mapping(latents[:, 0], None).mean(axis=0)
     return generator

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -94,8 +95,29 @@ def test_a_sweep_shares_compilation_and_compares_its_runs(tmp_path):
     assert len(registry.closing_lines("sweep", tmp_path / "sweep")) == 11
 
 
-def test_the_public_names():
-    assert dj.__all__ == [
-        *("Edits", "Generator", "InputError", "Prober", "System"),
-        *("default_config", "load_generator", "load_system", "run", "save_generator"),
-    ]
+def test_a_dry_run_foresees_the_queries_and_starts_nothing(flags, tmp_path, capsys):
+    assert main([*flags, f"--workdir={tmp_path}", "--dry_run"]) == 0
+    least, most = re.search(r"([\d,]+) to ([\d,]+) model queries", capsys.readouterr().out).groups()
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"dry_run.png"}
+    assert main([*flags, f"--workdir={tmp_path}", "--config.judge.min_margin=0"]) == 0
+    queries = json.loads((tmp_path / "summary.json").read_text())["queries"]
+    assert int(least.replace(",", "")) <= queries <= int(most.replace(",", ""))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(needs.ROOT.glob("configs/paper/*.py")), ids=lambda p: p.stem
+)
+def test_the_papers_configs_ask_for_weights_and_say_where_they_are(path, tmp_path, capsys):
+    assert main([f"--config={path}", f"--workdir={tmp_path}"]) == 2
+    assert "--config.generator.path=" in capsys.readouterr().err
+    assert "Generator: https://" in path.read_text()
+
+
+def test_jax_leaves_gpu_memory_to_pytorch(tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE")
+    script = (
+        "import os, sys, jax._src.xla_bridge as bridge, detect_jax.cli as cli\n"
+        "cli.main(['--config=detect', '--workdir', sys.argv[1]])\n"
+        "print(os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'], bridge.backends_are_initialized())"
+    )
+    assert "false False" in needs.finished(needs.start_python("-c", script, tmp_path))

@@ -41,7 +41,7 @@ def test_the_port_finds_the_cars_that_onnxruntime_finds(shared, weights):
 
 @pytest.mark.slow
 def test_a_detection_run_makes_a_real_car_vanish(shared, weights, tmp_path, capsys):
-    dj.save_generator(driving.fitted_generator(shared, 600), tmp_path / "generator")
+    dj.save_generator(driving.fitted_generator(shared, 700), tmp_path / "generator")
     settings = {
         "generator.path": tmp_path / "generator",
         "system.model": weights,
@@ -53,7 +53,7 @@ def test_a_detection_run_makes_a_real_car_vanish(shared, weights, tmp_path, caps
     assert main([*flags, "--dry_run"]) == main(flags) == 0
     assert "model queries" in capsys.readouterr().out
     cases = [case for case in toys.rows(tmp_path / "run") if case["oracle"] == "misclassification"]
-    assert len(cases) >= 5
+    assert len(cases) >= 5 and min(case["score_before"] for case in cases) > 0.6
     system = dj.load_system(weights, size=128)
     for column, present in (("original", True), ("image", False)):
         outputs = system(toys.read_images(tmp_path / "run", cases, column))
@@ -62,7 +62,8 @@ def test_a_detection_run_makes_a_real_car_vanish(shared, weights, tmp_path, caps
 
 def test_fastestdet_sees_the_car_and_not_an_empty_road(shared):
     system = dj.load_system(next((shared / "data/fastestdet").glob("*.onnx")), bgr=True)
-    near = driving.frames(shared, [13, 60])[:, 130:330, :200]
+    (frame,) = driving.frames(shared, [13])
+    near = np.stack([frame[130:330, :200], frame[280:, 200:400]])
     task = make_task("detection", CAR, layout="fastestdet", threshold=0.5)
     assert task.predict(task.read(system(near))).tolist() == [1, 0]
 

@@ -249,3 +249,16 @@ def test_a_second_writer_and_a_foreign_folder_are_refused(tmp_path):
     (tmp_path / "images").mkdir()
     with pytest.raises(dj.InputError, match="would be overwritten"):
         dj.run(toys.config(), tmp_path)
+
+
+def test_a_conditional_grey_generator_needs_no_settings(tmp_path):
+    generator = toys.generator(classes=3, embedding_dim=4, image_channels=1)
+    model = toys.write_onnx(tmp_path / "m.onnx")
+    sections = {"generator": {"path": generator}, "system": {"model": model}}
+    summary = dj.run(toys.config(**sections, judge={"kind": "none"}, seeds=4), tmp_path / "run")
+    assert summary["misclassification"]["flipped"] > 0
+
+
+def test_only_the_named_layers_give_candidates(tmp_path):
+    dj.run(toys.config(screening={"layers": "b4,b8.torgb"}), tmp_path)
+    assert set(column(toys.rows(tmp_path), "layer")) == {"b4.conv1", "b8.torgb"}

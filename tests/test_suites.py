@@ -45,7 +45,7 @@ def home(tmp_path_factory, generator):
     model, judge = convnet(home / "model.safetensors", 0), convnet(home / "judge.safetensors", 1)
     sections = {"generator": {"path": home / "g"}, "system": {"model": model}, "seeds": 24}
     task = {"target": 1, "class_names": NAMES}
-    dj.run(toys.config(**sections, judge={"model": judge}, task=task), home / "suite")
+    dj.run(toys.config(**sections, judge={"model": judge, "threshold": 1.5}, task=task), home / "suite")
     labels = dj.load_system(judge)(real_images())[:, 1] > 0
     np.savez(home / "data.npz", images=png.to_bytes(real_images()), labels=labels)
     return home
@@ -215,6 +215,7 @@ def test_corrections_rebuild_the_run(reviewed, saved):
     [
         ([{"verdict": "relevnat"}], "Line 2 .* Did you mean 'relevant'"),
         ([{"label": "perhaps"}], "Line 2 .* is no label"),
+        ([{"generator": "g0123456789ab"}], "another generator"),
         ([{"image": "images/1/x.png"}], "no case of this run"),
         ([{"verdict": "relevant"}, {"verdict": "unknown"}], "Lines 2 and 3 .* different verdicts"),
     ],

@@ -14,7 +14,7 @@ from detect_jax.tasks import Task
 Row = dict[str, Any]
 
 
-def sheet_rows(cases: pa.Table, task: Task) -> list[Row]:
+def sheet_rows(cases: pa.Table, task: Task, generator: str) -> list[Row]:
     def words(value: float | None) -> Any:
         if value is None or not task.classifies:
             return value
@@ -32,12 +32,15 @@ def sheet_rows(cases: pa.Table, task: Task) -> list[Row]:
             "oracle": row["oracle"],
             "channel": f"{row['layer']}:{row['layer_channel']}",
             "original": row["original"],
+            "generator": _tag(generator),
         }
         for row in cases.sort_by(order).to_pylist()
     ]
 
 
-def corrected(path: Path, cases: pa.Table, task: Task, earlier: Corrections) -> Corrections:
+def corrected(
+    path: Path, cases: pa.Table, task: Task, generator: str, earlier: Corrections
+) -> Corrections:
     """`earlier`, with the sheet's word on the cases and channels that it lists."""
     sheet = Sheet.read(path, "image", ("verdict", "label"))
     by_image = {row["image"].casefold(): row for row in cases.to_pylist()}
@@ -47,6 +50,10 @@ def corrected(path: Path, cases: pa.Table, task: Task, earlier: Corrections) -> 
     for line, cells in sheet.rows:
         name = "/".join(cells["image"].replace("\\", "/").casefold().split("/")[-3:])
         with sheet.at(line):
+            if (cells.get("generator") or _tag(generator)).casefold() != _tag(generator):
+                raise InputError(
+                    "its channels are those of another generator; use this run's sheet"
+                )
             if (case := by_image.get(name)) is None:
                 raise InputError(
                     f"{cells['image']!r} is no case of this run; use the run's own sheet"
@@ -70,6 +77,11 @@ def corrected(path: Path, cases: pa.Table, task: Task, earlier: Corrections) -> 
         if label != by_image[image.casefold()]["judge_label"]
     }
     return Corrections(verdicts, kept | changed)
+
+
+def _tag(generator: str) -> str:
+    """The start of the generator's hash, behind a letter so that no spreadsheet sees a number."""
+    return f"g{generator[:12]}"
 
 
 def _channel_verdict(lines: dict[str, int], judges: str, earlier: str | None, path: Path) -> str:

@@ -27,16 +27,17 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     if stored["experiment"] not in ("detect", "demo"):
         raise InputError(f"{store.path} holds no DETECT run; give --workdir of one.")
     finished, cases = StoredRun.open(store), store.read_table("cases")
+    about = (cases, finished.task, finished.manifest["hashes"]["generator"])
     if not config.verdicts:
         if not len(cases):
             raise InputError(f"{store.path} holds no cases to review; run with more seeds.")
         # Someone may already have worked on the sheet.
         if not (store.path / _SHEET).exists():
-            files.write_csv(store.path / _SHEET, review_sheet.sheet_rows(cases, finished.task))
+            files.write_csv(store.path / _SHEET, review_sheet.sheet_rows(*about))
         write_review_page(store)
         return finished.summary
     sheet = files.existing_path(config.verdicts, "sheet")
-    review_sheet.corrected(sheet, cases, finished.task, Corrections.read(store)).write(store)
+    review_sheet.corrected(sheet, *about, Corrections.read(store)).write(store)
     experiment = demo if stored["experiment"] == "demo" else detect
     again = overrides.restored(stored, experiment.defaults())
     if again is None:

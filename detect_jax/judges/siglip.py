@@ -22,12 +22,17 @@ from detect_jax.tasks import Binary, Multiclass
 
 DEFAULT_MODEL = "hf:google/siglip-base-patch16-224"
 _TOKENIZER_FILES = ("tokenizer*.json", "*.model", "special_tokens_map.json")
-_COLOURS = ("a red", "an orange", "a yellow", "a green", "a blue", "a purple", "a grey", "a brown")
-VOCABULARY = (
-    *(f"{colour} backdrop" for colour in (*_COLOURS, "a black", "a white")),
-    *(f"{colour} object" for colour in (*_COLOURS, "a black", "a white")),
-    *("dim light", "bright light", "a blur", "sharp detail", "a pattern", "a plain surface"),
-    *("a wide shape", "a narrow shape", "a close-up", "a distant view"),
+_COLOURS = (
+    *("a red", "an orange", "a yellow", "a green", "a blue", "a purple", "a grey", "a brown"),
+    *("a black", "a white"),
+)
+# A change goes from one phrase of a group to another.
+_VOCABULARY = (
+    [f"{colour} backdrop" for colour in _COLOURS],
+    [f"{colour} object" for colour in _COLOURS],
+    ["dim light", "bright light", "low contrast", "high contrast"],
+    ["a blur", "sharp detail", "a pattern", "a plain surface"],
+    ["a wide shape", "a narrow shape", "a close-up", "a distant view"],
 )
 _BATCH = 8
 
@@ -45,6 +50,7 @@ class Embedder:
     @functools.cached_property
     def _parts(self) -> tuple[Any, Any]:
         library, local = self._transformers, {"local_files_only": True, "trust_remote_code": False}
+        library.utils.logging.set_verbosity_error()  # it warns of token ids that SigLIP never uses
         try:
             model = library.AutoModel.from_pretrained(self._folder, use_safetensors=True, **local)
             processor = library.AutoProcessor.from_pretrained(self._folder, **local)
@@ -116,7 +122,7 @@ class SiglipJudge(ClassifierJudge):
             )
         self._embedder, self._binary = embedder, question.yes_or_no
         self._classes = embedder.texts(prompts or [_caption(name) for name in question.names])
-        self._phrases = [*(vocabulary or VOCABULARY), *question.names[:100]]
+        self._groups = [*([vocabulary] if vocabulary else _VOCABULARY), question.names[:100]]
         super().__init__(
             self._logits, Binary() if self._binary else Multiclass(), threshold, min_margin
         )
@@ -124,12 +130,13 @@ class SiglipJudge(ClassifierJudge):
     def name_change(self, originals: np.ndarray, edited: np.ndarray) -> str | None:
         """From the phrase that fits the images less after the edit, to the one that fits more."""
         shift = (self._embedder.images(edited) - self._embedder.images(originals)).mean(axis=0)
-        gain = self._phrase_vectors @ shift
-        return f"{self._phrases[gain.argmin()]} turning into {self._phrases[gain.argmax()]}"
+        gains = [vectors @ shift for vectors in self._group_vectors]
+        gain, phrases = max(zip(gains, self._groups, strict=True), key=lambda pair: np.ptp(pair[0]))
+        return f"{phrases[gain.argmin()]} turning into {phrases[gain.argmax()]}"
 
     @functools.cached_property
-    def _phrase_vectors(self) -> np.ndarray:
-        return self._embedder.texts([_caption(phrase) for phrase in self._phrases])
+    def _group_vectors(self) -> list[np.ndarray]:
+        return [self._embedder.texts(list(map(_caption, group))) for group in self._groups]
 
     def _logits(self, images: np.ndarray) -> np.ndarray:
         logits = self._embedder.images(images) @ self._classes.T

@@ -20,6 +20,11 @@ _RECIPES: dict[str, dict[str, Any]] = {
     "head, rate 1e-3": {"training": {"learning_rate": 1e-3}},
     "whole model, rate 1e-3": {"training": _WHOLE},
     "control: the same on originals alone": {"training": _WHOLE, "share": 0.0},
+    "whole model, rate 3e-3": {"training": _WHOLE | {"learning_rate": 3e-3}},
+    "whole model, rate 3e-3, share 0.5": {
+        "training": _WHOLE | {"learning_rate": 3e-3},
+        "share": 0.5,
+    },
 }
 _SUITE_SEEDS, _REPEATS = 64, 3
 

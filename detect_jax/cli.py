@@ -1,11 +1,15 @@
 """The command line: `python launch.py` and `detect-jax`."""
 
+import _thread
 import contextlib
 import logging
 import runpy
+import signal
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 from absl import flags
@@ -27,8 +31,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("detect_jax")
     logger.addHandler(handler)
     logger.propagate = False
+    # Orbax logs a traceback for each failure that it then raises, and that we report.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     try:
-        return _launch(sys.argv[1:] if arguments is None else arguments)
+        with _orderly_stop():
+            return _launch(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
     except OSError as error:
@@ -40,6 +47,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logger.removeHandler(handler)
         logger.propagate = True
     return BAD_INPUT
+
+
+@contextlib.contextmanager
+def _orderly_stop() -> Iterator[None]:
+    """Takes a scheduler's SIGTERM for Ctrl-C, which stores the judge's answers still in flight."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def unraisable(report: Any) -> None:
+        # Python drops an interrupt that lands in one of JAX's garbage-collection callbacks.
+        if report.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
+        else:
+            hook(report)
+
+    hook, sys.unraisablehook = sys.unraisablehook, unraisable
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = hook
+        signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
 
 
 def _launch(arguments: Sequence[str]) -> int:

@@ -15,6 +15,12 @@ from detect_jax.checkpoints import native
 from detect_jax.cli import main
 from tests import needs, servers, test_training, toys
 
+# A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+INTERRUPTIBLE = (
+    "import signal, sys, detect_jax.cli as cli\n"
+    "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    "sys.exit(cli.main())"
+)
 # Files above this size cannot be written, which is how a full disk looks to one process.
 WITH_A_FULL_DISK = (
     "import resource, sys, detect_jax.cli as cli\n"
@@ -32,7 +38,7 @@ def sweep(folder, generator):
     dj.save_generator(generator, folder / "g")
     models = [str(toys.write_onnx(folder / f"{seed}.onnx", seed)) for seed in range(3)]
     parts = {"generator__path": folder / "g", "judge__model": models[2], "task__target": 0}
-    flags = flags_of("sweep", **parts, grid__models=models[:2], seeds=24, engine__memory_gb=1e-4)
+    flags = flags_of("sweep", **parts, grid__models=models[:2], seeds=48, engine__memory_gb=1e-4)
 
     def results(workdir):
         return [toys.rows(run) for run in sorted(workdir.glob("runs/*"))]
@@ -69,13 +75,16 @@ def test_a_job_that_is_killed_at_random_ends_as_an_unbroken_one(job, tmp_path, g
     workdir, random = tmp_path / "broken ü", np.random.default_rng(0)
     flags.append(f"--workdir={workdir}")
     for ending in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
-        before, process = stamps(workdir, progress), needs.start_python("launch.py", *flags)
+        before, process = stamps(workdir, progress), needs.start_python("-c", INTERRUPTIBLE, *flags)
         while process.poll() is None and not stamps(workdir, progress).items() - before.items():
             time.sleep(0.005)
-        time.sleep(random.uniform(0, 0.1))
+        time.sleep(random.uniform(0, 0.05))
         process.send_signal(ending)
         output = process.communicate(timeout=300)[0]
-        assert process.returncode in (-ending, 130) and "Traceback" not in output, output
+        assert (
+            process.returncode == (-ending if ending == signal.SIGKILL else 130)
+            and "Traceback" not in output
+        ), output
     kept = stamps(workdir, progress)
     assert main(flags) == 0
     assert results(workdir) == results(tmp_path / "whole")
@@ -131,7 +140,7 @@ def test_a_served_model_that_drops_out_costs_one_shard(tmp_path, monkeypatch):
 def test_running_out_of_memory_halves_the_batch(generator, styles, caplog):
     system, edits = dj.load_system(toys.model()), toys.random_edits(generator, 5, 200)
     expected = dj.Prober(generator, system)
-    prober, calls = dj.Prober(generator, system, batch_size=8), []
+    prober, calls = dj.Prober(generator, system, batch_size=8, fast=False), []
 
     def scarce(program):
         def run(*arguments):

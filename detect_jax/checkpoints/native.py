@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,9 @@ def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any])
             try:
                 checkpointer.save(scratch / "weights", arrays)
             except ValueError as error:  # how TensorStore reports a full disk
-                raise OSError(f"Cannot write {path}: {first_line(error)}") from error
+                code = re.search(r"os_error_code='(\d+)'", str(error))
+                cause = os.strerror(int(code[1])) if code else first_line(error)
+                raise OSError(f"Cannot write {path}: {cause}") from error
         # Orbax notes the folder's absolute path here, which a shared checkpoint should not tell.
         for marker in scratch.glob("weights/commit_success.txt"):
             marker.write_text("")

@@ -14,17 +14,13 @@ from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.recipes.demo_weights import CLASS_NAMES, sleeves
 from detect_jax.report.terminal import aligned
 
-_WHOLE = {"head_only": False, "learning_rate": 1e-3}
+_WHOLE = {"head_only": False, "learning_rate": 3e-3}
 _RECIPES: dict[str, dict[str, Any]] = {
     "paper's: head, rate 2e-5": {},
     "head, rate 1e-3": {"training": {"learning_rate": 1e-3}},
-    "whole model, rate 1e-3": {"training": _WHOLE},
-    "control: the same on originals alone": {"training": _WHOLE, "share": 0.0},
-    "whole model, rate 3e-3": {"training": _WHOLE | {"learning_rate": 3e-3}},
-    "whole model, rate 3e-3, share 0.5": {
-        "training": _WHOLE | {"learning_rate": 3e-3},
-        "share": 0.5,
-    },
+    "whole model, rate 3e-3": {"training": _WHOLE},
+    "the same, share 0.5": {"training": _WHOLE, "share": 0.5},
+    "the same, originals alone": {"training": _WHOLE, "share": 0.0},
 }
 _SUITE_SEEDS, _REPEATS = 64, 3
 
@@ -40,7 +36,7 @@ def main(fashion: str, workdir: str) -> None:
         system = dj.load_system(model)
         return [np.mean((system(x / 255)[:, 0] > 0) == y) for x, y in tests]
 
-    results = {name: [scores(WEIGHTS / name)] for name in ("shortcut", "clean")}
+    results = {name: [scores(WEIGHTS / name)] for name in ("shortcut", "clean", "judge")}
     for repeat in range(_REPEATS):
         seeds = {"seeds": _SUITE_SEEDS, "first_seed": repeat * _SUITE_SEEDS}
         dj.run({"experiment": "demo", **seeds}, suite := work / f"suite-{repeat}")

@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import io
 import logging
 import runpy
 import signal
@@ -26,6 +27,8 @@ _USAGE = "usage: detect-jax [--config=FILE] [--workdir=DIR] [--config.KEY=VALUE 
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("note: %(message)s"))
     logger = logging.getLogger("detect_jax")

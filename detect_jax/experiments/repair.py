@@ -114,7 +114,7 @@ def _retest(
         results[name.partition("-")[0]] = {
             "r_relevance": summary["r_relevance"],
             "spurious": summary["channels"]["spurious"],
-            "errors": summary["confidence"]["wrong"] + summary["misclassification"]["wrong"],
+            "errors": summary["confidence"]["wrong"],
             "workdir": f"runs/{name}",
         }
     return results

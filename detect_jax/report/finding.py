@@ -109,7 +109,7 @@ def _cautions(run: StoredRun) -> list[str]:
     ]
     if (photos := summary["photos"]) and photos["skipped"]:
         cautions.append(
-            f"{counted(photos['skipped'], 'photo')} skipped: the generator drew them badly."
+            f"{counted(photos['skipped'], 'photo')} skipped for a poor reconstruction."
         )
     if summary["invalid"]:
         cautions.append(

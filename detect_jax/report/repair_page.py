@@ -9,7 +9,7 @@ from detect_jax.store import RunStore
 _RETESTED = {
     "r_relevance": "R_relevance on fresh seeds",
     "spurious": "Spurious channels on fresh seeds",
-    "errors": "Errors found on fresh seeds",
+    "errors": "Full steps that make it wrong there",
 }
 
 

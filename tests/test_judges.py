@@ -36,8 +36,8 @@ def completion(content, finish="stop", **more):
     return {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 7}}
 
 
-def judge(folder, task=None, **section):
-    config = resolved({"judge": {"model": "m", "task": "a hat", **section}, "task": task or {}})
+def judge(folder, about=None, **section):
+    config = resolved({"judge": {"model": "m", "task": "a hat", **section}, "task": about or {}})
     return judge_from(config, RunStore(folder), IMAGES).judge
 
 

@@ -1,10 +1,11 @@
 """Our own checkpoints: a folder with `checkpoint.json` and the weights in Orbax's format."""
 
 import dataclasses
+import errno
 import json
 import os
-import re
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from detect_jax.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 DESCRIPTION = "checkpoint.json"
+_METADATA_BYTES = 2**20
 
 
 def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any]) -> None:
@@ -31,13 +33,12 @@ def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any])
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         files.write_json(scratch / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
+        _require_room(path, sum(np.asarray(array).nbytes for array in arrays.values()))
         with _checkpointer() as checkpointer:
             try:
                 checkpointer.save(scratch / "weights", arrays)
             except ValueError as error:  # how TensorStore reports a full disk
-                code = re.search(r"os_error_code='(\d+)'", str(error))
-                cause = os.strerror(int(code[1])) if code else first_line(error)
-                raise OSError(f"Cannot write {path}: {cause}") from error
+                raise OSError(f"Cannot write {path}: {first_line(error)}") from error
         # Orbax notes the folder's absolute path here, which a shared checkpoint should not tell.
         for marker in scratch.glob("weights/commit_success.txt"):
             marker.write_text("")
@@ -78,6 +79,17 @@ def spec_from_json(spec_type: type, fields: dict[str, Any]) -> Any:
     if max(fields.get("depth", 0), sum(fields.get("depths", ())), *lengths) > limits.LAYERS:
         raise InputError(f"it describes over {limits.LAYERS:,} layers; restore its {DESCRIPTION}")
     return spec_type(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+
+
+def _require_room(path: Path, size: int) -> None:
+    """Asks the disk first, since Orbax fails in several threads at once, each with a traceback."""
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=path.parent) as trial:
+            try:
+                os.posix_fallocate(trial.fileno(), 0, size + _METADATA_BYTES)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def _set_aside(path: Path) -> Path:

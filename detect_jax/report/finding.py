@@ -108,9 +108,7 @@ def _cautions(run: StoredRun) -> list[str]:
         if summary["seeds"][status]
     ]
     if (photos := summary["photos"]) and photos["skipped"]:
-        cautions.append(
-            f"{counted(photos['skipped'], 'photo')} skipped for a poor reconstruction."
-        )
+        cautions.append(f"{counted(photos['skipped'], 'photo')} skipped for a poor reconstruction.")
     if summary["invalid"]:
         cautions.append(
             f"{counted(summary['invalid'], 'case')} left out as invalid by the validator."

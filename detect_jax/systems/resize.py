@@ -36,19 +36,19 @@ def resize_matrix(source: int, target: int, kernel: str, antialias: bool) -> np.
         weights = _cubic(distance, -0.5 if antialias else -0.75)
     matrix = np.zeros((source, target))
     np.add.at(matrix, np.clip(taps, 0, source - 1), weights.T)
-    return (matrix / matrix.sum(axis=0)).T.astype(np.float32)
+    return (matrix / matrix.sum(axis=0)).T
 
 
 def resize(images: jax.Array, size: tuple[int, int], kernel: str, antialias: bool) -> jax.Array:
     """[n, h, w, c] to [n, *size, c]."""
     count, height, width, channels = images.shape
     if height != size[0]:
-        rows = resize_matrix(height, size[0], kernel, antialias)
+        rows = resize_matrix(height, size[0], kernel, antialias).astype(images.dtype)
         # As a batched product the full-size image is read as it lies, not transposed first.
         flat = jnp.broadcast_to(rows, (count, *rows.shape)) @ images.reshape(count, height, -1)
         images = flat.reshape(count, size[0], width, channels)
     if width != size[1]:
-        columns = resize_matrix(width, size[1], kernel, antialias)
+        columns = resize_matrix(width, size[1], kernel, antialias).astype(images.dtype)
         images = jnp.einsum("xw,nywc->nyxc", columns, images)
     return images
 

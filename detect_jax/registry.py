@@ -12,7 +12,7 @@ from detect_jax import experiments
 from detect_jax.config import overrides
 from detect_jax.config.manifest import writing
 from detect_jax.engine import hosts
-from detect_jax.engine.compilation_cache import enable_compilation_cache
+from detect_jax.engine.compilation_cache import caching
 from detect_jax.errors import InputError, require_choice
 from detect_jax.files import PathLike
 from detect_jax.store import RunStore
@@ -49,8 +49,7 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
     share_the_gpu()
     if "hosts" in config:
         hosts.connect(**config.hosts)
-    enable_compilation_cache()
-    with writing(store):
+    with caching(), writing(store):
         return _module(config.experiment).run(config, store)
 
 
@@ -60,8 +59,7 @@ def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:
     if not hasattr(module := _module(config.experiment), "dry_run"):
         raise InputError(f"{config.experiment} has no dry run; leave --dry_run out.")
     share_the_gpu()
-    enable_compilation_cache()
-    with store.locked():
+    with caching(), store.locked():
         return module.dry_run(config, store)
 
 

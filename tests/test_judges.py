@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 import detect_jax as dj
 from detect_jax import http_client
@@ -276,7 +277,7 @@ def test_siglip_labels_sleeves_and_names_a_new_backdrop(tmp_path, garments):
 @pytest.mark.hub
 @pytest.mark.slow
 @pytest.mark.torch
-def test_a_real_server_with_smolvlm(tmp_path, garments):
+def test_a_real_server_with_smolvlm(tmp_path):
     needs.module("transformers")
     snapshot = model_folder.download("hf:HuggingFaceTB/SmolVLM-256M-Instruct", ("*.json", "*.txt"))
     folder, port = Path(shutil.copytree(snapshot, tmp_path / "model")), servers.free_port()
@@ -298,12 +299,10 @@ def test_a_real_server_with_smolvlm(tmp_path, garments):
     with servers.running(command, f"http://127.0.0.1:{port}/health", tmp_path / "log"):
         section = {"url": f"http://127.0.0.1:{port}/v1", "model": str(folder), "concurrency": 1}
         section |= {"max_tokens": 6, "temperature": 0.0}
-        images = garments[0][[0, -1]]
-        garment, car = (
-            judge(tmp_path, mode="single", task=task, **section) for task in ("clothing", "a car")
-        )
-        assert garment.label(images).tolist() == [1, 1] and car.label(images).tolist() == [0, 0]
+        images = np.stack([load_sample_image(f"{n}.jpg") for n in ("flower", "china")]) / 255
+        section["task"] = "a flower"
+        assert judge(tmp_path, mode="single", **section).label(images).tolist() == [1, 0]
         (vote,) = judge(tmp_path, **section).relevance(images[:1], images[1:])
     stored = [json.loads(path.read_text()) for path in tmp_path.glob("judge_cache/*/*.json")]
-    assert vote in Vote and len(stored) == 5
+    assert vote in Vote and len(stored) == 3
     assert all(entry["input_tokens"] > 60 and entry["answer"][0] for entry in stored)

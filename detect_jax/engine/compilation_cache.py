@@ -1,6 +1,9 @@
 """Keeps compiled programs on disk, so that only a first run waits for XLA."""
 
+import contextlib
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -21,3 +24,19 @@ def enable_compilation_cache() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # JAX decides whether it has a cache at its first compilation, which may be past.
     compilation_cache.reset_cache()
+
+
+@contextlib.contextmanager
+def caching() -> Iterator[None]:
+    """Turns the cache on. On a full disk JAX leaves cut-off entries, and warns of them for ever."""
+    enable_compilation_cache()
+    started = time.time()
+    try:
+        yield
+    except OSError:
+        folder = jax.config.jax_compilation_cache_dir
+        for entry in Path(folder).glob("*-cache") if folder else ():
+            with contextlib.suppress(OSError):
+                if entry.stat().st_mtime >= started:
+                    entry.unlink()
+        raise

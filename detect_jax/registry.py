@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
 from detect_jax import experiments
 from detect_jax.config import overrides
 from detect_jax.config.manifest import writing
 from detect_jax.engine import hosts
+from detect_jax.engine.budget import is_out_of_memory
 from detect_jax.engine.compilation_cache import caching
 from detect_jax.errors import InputError, require_choice
 from detect_jax.files import PathLike
@@ -50,7 +52,14 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
     if "hosts" in config:
         hosts.connect(**config.hosts)
     with caching(), writing(store):
-        return _module(config.experiment).run(config, store)
+        try:
+            return _module(config.experiment).run(config, store)
+        except (MemoryError, jax.errors.JaxRuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            # The Prober halves its own batches. Elsewhere the batch is part of the result.
+            key = "training.batch_size" if "training" in config else "the sizes in the config"
+            raise InputError(f"Out of memory. Lower {key}, or use a larger device.") from error
 
 
 def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:

@@ -49,9 +49,9 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
 
 def closing_lines(store: RunStore) -> list[str]:
-    if store.read_json("summary.json")["corrections"]:
-        return detect.closing_lines(store)
     return [
-        f"Look at {store.path / 'review.html'}, and correct the columns verdict and label in",
-        f"{store.path / _SHEET}. Then run this command with --config.verdicts= that file.",
+        *detect.closing_lines(store),
+        "",
+        f"To review, look at {store.path / 'review.html'}, and correct the columns verdict and",
+        f"label in {store.path / _SHEET}. Give that file in --config.verdicts.",
     ]

@@ -17,7 +17,7 @@ from detect_jax.progress import Advance, ignore_progress
 from detect_jax.training.state import Frame, Module, Parameters, split
 from detect_jax.xla_options import compiled
 
-Prepare = Callable[[jax.Array], jax.Array]  # hashable, such as a Preprocess
+Transform = Callable[[jax.Array], jax.Array]  # hashable, such as a Preprocess
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +43,9 @@ def fit(
     targets: np.ndarray,
     schedule: Schedule,
     seed: int = 0,
-    prepare: Prepare | None = None,
+    prepare: Transform | None = None,
     advance: Advance = ignore_progress,
+    read: Transform | None = None,
 ) -> Module:
     """Returns a trained copy of `model`, which is left as it is.
 
@@ -55,13 +56,14 @@ def fit(
             [n, outputs] for a regression by squared error.
         prepare: Is applied to each batch before the model.
         advance: Is told of each of `schedule.steps(n)` steps.
+        read: Turns the model's outputs into those that the targets are about.
     """
     if len(inputs) != len(targets) or not len(inputs):
         raise InputError(f"There are {len(inputs)} inputs and {len(targets)} labels to train on.")
     frame, parameters = split(model)
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), parameters)
     state = (parameters, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros))
-    step = compiled(_step, jax.default_backend(), static_argnames="prepare")
+    step = compiled(_step, jax.default_backend(), static_argnames=("prepare", "read"))
     random, size, done = np.random.default_rng(seed), schedule.batch_size, 0
     for _ in range(schedule.epochs):
         order = random.permutation(len(inputs))
@@ -71,7 +73,7 @@ def fit(
             rate = np.float32(schedule.learning_rate * (1 + math.cos(phase)) / 2)
             key = random.integers(2**32, size=2, dtype=np.uint32)
             batch = (inputs[rows], targets[rows], real)
-            state, loss = step(state, frame, batch, rate, key, prepare=prepare)
+            state, loss = step(state, frame, batch, rate, key, prepare=prepare, read=read)
             done += 1
             advance(1)
         if not np.isfinite(loss):
@@ -95,7 +97,8 @@ def _step(
     batch: tuple[jax.Array, jax.Array, jax.Array],
     rate: jax.Array,
     key: jax.Array,
-    prepare: Prepare | None,
+    prepare: Transform | None,
+    read: Transform | None,
 ) -> tuple[tuple[Parameters, optax.OptState], jax.Array]:
     (parameters, adam), (inputs, targets, real) = state, batch
     inputs = inputs / 255 if inputs.dtype == jnp.uint8 else inputs
@@ -105,7 +108,8 @@ def _step(
         model = frame(parameters)
         drops = "dropout_key" in inspect.signature(model.__call__).parameters
         options = {"dropout_key": jax.random.wrap_key_data(key)} if drops else {}
-        return jnp.mean(losses(model(inputs, **options), targets), where=real)
+        outputs = model(inputs, **options)
+        return jnp.mean(losses(outputs if read is None else read(outputs), targets), where=real)
 
     loss, slopes = jax.value_and_grad(mean_loss)(parameters)
     updates, adam = optax.scale_by_adam().update(slopes, adam)

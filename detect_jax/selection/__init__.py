@@ -1,0 +1,1 @@
+"""Test selection: which inputs to label, and what their labels then say."""

@@ -1,0 +1,1 @@
+"""The selection metrics. Each prepares a `Draw` from a pool and the training data."""

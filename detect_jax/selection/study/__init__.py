@@ -1,0 +1,1 @@
+"""Compares the selection metrics across objectives, modalities and shifts."""

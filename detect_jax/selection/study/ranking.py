@@ -1,0 +1,99 @@
+"""From a study's trials to ranks and means."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from detect_jax.metrics.scott_knott import scott_knott_ranks
+
+Row = dict[str, Any]
+
+# Each with +1 if more is better.
+CRITERIA = {
+    "mispredictions": 1,
+    "clusters": 1,
+    "estimation_error": -1,
+    "retraining_1": 1,
+    "retraining_2": 1,
+}
+_CONTEST = ("subject", "shift", "repeat", "budget")
+
+
+def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
+    groups = collections.defaultdict(list)
+    for row in rows:
+        groups[tuple(row[key] for key in keys)].append(row)
+    return groups
+
+
+def means(rows: Iterable[Row], keys: Sequence[str], columns: Iterable[str]) -> list[Row]:
+    """A row for each group, with the mean of each column's values that are present."""
+
+    def mean(group: list[Row], column: str) -> float | None:
+        values = [row[column] for row in group if row[column] is not None]
+        return float(np.mean(values)) if values else None
+
+    return [
+        dict(zip(keys, key, strict=True)) | {"count": len(g)} | {c: mean(g, c) for c in columns}
+        for key, g in grouped(rows, keys).items()
+    ]
+
+
+def ranks_of(trials: list[Row], criterion: str) -> dict[str, int]:
+    """Scott-Knott ranks, from 1 for the best.
+
+    The settings' values have unlike scales, so the samples are each metric's places in the
+    contests: one for each pool and budget.
+    """
+    places = collections.defaultdict(list)
+    for contest in grouped((t for t in trials if t[criterion] is not None), _CONTEST).values():
+        values = np.round([CRITERIA[criterion] * trial[criterion] for trial in contest], 9)
+        for trial, place in zip(contest, stats.rankdata(values), strict=True):
+            places[trial["metric"]].append(place)
+    return scott_knott_ranks({name: np.array(x) for name, x in places.items()}) if places else {}
+
+
+def rank_table(trials: list[Row]) -> list[Row]:
+    """Ranks and means overall, and by budget, shift and subject.
+
+    Places compare only among the same metrics, so a regression, which fewer can serve, counts
+    only under its own subject.
+    """
+    fields = {k: {t["metric"] for t in g} for k, g in grouped(trials, ["subject"]).items()}
+    full = [t for t in trials if fields[t["subject"],] == max(fields.values(), key=len)]
+    scopes = [("overall", "all", full)]
+    for key, among in (("budget", full), ("shift", full), ("subject", trials)):
+        scopes += [(key, str(value), g) for (value,), g in grouped(among, [key]).items()]
+    table = []
+    for by, value, members in scopes:
+        average = {row["metric"]: row for row in means(members, ["metric"], CRITERIA)}
+        for criterion in CRITERIA:
+            scope = {"criterion": criterion, "by": by, "value": value}
+            table += [
+                {**scope, "metric": name, "rank": rank, "mean": average[name][criterion]}
+                for name, rank in ranks_of(members, criterion).items()
+            ]
+    return table
+
+
+def summary_of(trials: list[Row], pipelines: list[Row], checks: list[Row]) -> Row:
+    largest = max(trial["budget"] for trial in trials)
+    timed = grouped((t for t in trials if t["budget"] == largest), ["metric"])
+    return {
+        "ranks": rank_table(trials),
+        "settings": means(trials, ["subject", "shift"], ["pool", "accuracy"]),
+        "retraining": means(trials, ["subject"], ["retraining_1", "retraining_2"]),
+        # The median passes over the few that had to compile.
+        "cpu_seconds": {
+            name: float(np.median([t["cpu_seconds"] for t in g])) for (name,), g in timed.items()
+        },
+        "pipelines": means(
+            pipelines,
+            ["features", "reducer", "clusterer"],
+            ["clusters", "noise", "silhouette", "dbcv"],
+        ),
+        "cluster_checks": means(checks, ["subject"], ["own", "others"]),
+    }

@@ -1,0 +1,148 @@
+"""One setting's measurements: its fault clusters, and every metric on a pool drawn from it."""
+
+import dataclasses
+import functools
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from detect_jax.errors import InputError
+from detect_jax.selection.catalogue import CLASSIFIER, EVERYTHING, METRICS, usable
+from detect_jax.selection.estimates import fault_weights
+from detect_jax.selection.observing import observe
+from detect_jax.selection.pool import Choice, Pool
+from detect_jax.selection.retraining import Examples, Retraining, retrained
+from detect_jax.selection.study import fault_clusters
+from detect_jax.selection.study.fault_clusters import NOISE
+from detect_jax.selection.study.subject import Setting, Subject
+from detect_jax.systems.loading import load_system
+from detect_jax.systems.system import System
+
+Row = dict[str, Any]
+_CHECKED_CLUSTERS, _CHECKED_SIZE, _CHECKED_SHARE = 5, 7, 0.85
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    subjects: tuple[str, ...]
+    shifts: tuple[str, ...]
+    metrics: tuple[str, ...]
+    budgets: tuple[int, ...]
+    repeats: int
+    retraining_repeats: int
+    retraining: Retraining
+    pool_size: int
+    training_size: int
+    reducer: str
+    seed: int
+
+    def random(self, *names: object) -> np.random.Generator:
+        """A stream that depends on its names alone, and not on what ran before it."""
+        return np.random.default_rng([self.seed, *(zlib.crc32(str(n).encode()) for n in names)])
+
+
+@dataclasses.dataclass(frozen=True)
+class Bench:
+    """A setting with its trained model."""
+
+    plan: Plan
+    names: dict[str, str]  # of the subject and the shift
+    subject: Subject
+    system: System
+    reference: Pool
+    setting: Setting
+
+    @functools.cached_property
+    def seen(self) -> Pool:
+        return observe(self.system, self.subject.task, [self.setting.examples.inputs], EVERYTHING)
+
+    @functools.cached_property
+    def wrong(self) -> np.ndarray:
+        return ~self.subject.task.agrees(self.seen.predictions, self.setting.examples.labels)
+
+    def right_after(self, examples: Examples, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Which of these rows a fresh copy of the model gets right, once retrained."""
+        task, tested = self.subject.task, self.setting.examples.rows(rows)
+        model = retrained(self.system, task, examples, self.plan.retraining, seed)
+        outputs = load_system(model, layout="raw")(tested.inputs)
+        return task.agrees(task.predict(outputs), tested.labels)
+
+
+def cluster_faults(bench: Bench) -> tuple[np.ndarray, list[Row]]:
+    """Each input's fault cluster [n] or NOISE, and the quality of every pipeline."""
+    clusters, rows, seed = np.full(len(bench.wrong), NOISE), list[Row](), bench.plan.seed
+    if bench.wrong.sum() < fault_clusters.FEWEST:
+        return clusters, rows
+    reducers = [r for r in fault_clusters.REDUCERS if r != "umap" or bench.plan.reducer == "umap"]
+    for features in ("activations", "descriptors"):
+        for reducer in reducers:
+            points = fault_clusters.reduced(bench.seen.get(features)[bench.wrong], reducer, seed)
+            for clusterer, method in fault_clusters.CLUSTERERS.items():
+                labels = method(points, seed)
+                pipeline = {"features": features, "reducer": reducer, "clusterer": clusterer}
+                rows.append(bench.names | pipeline | fault_clusters.quality(points, labels))
+                if (features, reducer, clusterer) == ("activations", bench.plan.reducer, "dbscan"):
+                    clusters[bench.wrong] = labels
+    return clusters, rows
+
+
+def check_clusters(bench: Bench, clusters: np.ndarray) -> Iterator[Row]:
+    """If a cluster is one fault, retraining on most of it mends its rest more than other ones."""
+    random, faulty = bench.plan.random(bench.names, "check"), np.flatnonzero(clusters != NOISE)
+    sizes = np.bincount(clusters[faulty])
+    for label in np.argsort(-sizes, kind="stable")[:_CHECKED_CLUSTERS]:
+        if not _CHECKED_SIZE <= sizes[label] < len(faulty):
+            continue
+        own = clusters[faulty] == label
+        used = random.permutation(faulty[own])[: int(_CHECKED_SHARE * sizes[label])]
+        right = bench.right_after(bench.setting.examples.rows(used), faulty, bench.plan.seed)
+        mended = {"own": right[own & ~np.isin(faulty, used)].mean(), "others": right[~own].mean()}
+        yield {**bench.names, "size": sizes[label], **mended}
+
+
+def trials(bench: Bench, clusters: np.ndarray, repeat: int) -> Iterator[Row]:
+    """All metrics and budgets on one pool."""
+    plan, random = bench.plan, bench.plan.random(bench.names, repeat)
+    rows = bench.setting.pool_rows(plan.pool_size, random)
+    if max(plan.budgets) >= len(rows):
+        raise InputError(
+            f"The pools of {' under '.join(bench.names.values())} have {len(rows)} inputs. Give "
+            "smaller budgets, or a larger pool_size."
+        )
+    pool, wrong = bench.seen.rows(rows), bench.wrong[rows]
+    # The metrics share what else is random in retraining, so that only their choices differ.
+    training, seed = bench.subject.training, int(random.integers(2**31))
+    replay = training.rows(random.permutation(len(training.labels))[: plan.retraining.replay])
+    able = usable(EVERYTHING if bench.subject.task.classifies else EVERYTHING - {CLASSIFIER})
+    shared = {**bench.names, "repeat": repeat, "pool": len(rows), "accuracy": 1 - wrong.mean()}
+    for name in (name for name in plan.metrics if name in able):
+        started = time.process_time()
+        draw = METRICS[name].prepare(pool, bench.reference)
+        preparing = time.process_time() - started
+        for budget in plan.budgets:
+            started = time.process_time()
+            choice = draw(plan.random(bench.names, repeat, name), budget)
+            seconds, chosen = preparing + time.process_time() - started, rows[choice.indices]
+            row = shared | {
+                "metric": name,
+                "budget": budget,
+                "mispredictions": wrong[choice.indices].sum(),
+                "clusters": len(set(clusters[chosen]) - {NOISE}),
+                "estimation_error": abs(_fault_rate(choice, wrong) - wrong.mean()),
+                "cpu_seconds": seconds,
+            }
+            if repeat < plan.retraining_repeats:
+                new, rest = bench.setting.examples.rows(chosen), np.delete(rows, choice.indices)
+                for kind, examples in enumerate((new, new.joined(replay)), 1):
+                    after = bench.right_after(examples, rest, seed).mean()
+                    row[f"retraining_{kind}"] = after - (1 - bench.wrong[rest].mean())
+            yield row
+
+
+def _fault_rate(choice: Choice, wrong: np.ndarray) -> float:
+    if choice.chances is None:
+        return wrong[choice.indices].mean()
+    return min(1.0, fault_weights(choice.chances, len(wrong)) @ wrong[choice.indices])

@@ -85,7 +85,7 @@ def closing_lines(store: RunStore) -> list[str]:
 
 
 def _plan(config: ConfigDict) -> Plan:
-    for key in ("repeats", "pool_size", "training_size"):
+    for key in ("repeats", "pool_size", "training_size", "retraining.epochs"):
         require_positive(key, config[key])
     for key in ("retraining.repeats", "seed"):
         require_positive(key, config[key], or_zero=True)

@@ -20,7 +20,7 @@ EVERYTHING = frozenset({CLASSIFIER, ACTIVATIONS, TRAINING, DESCRIPTORS})
 _LACKS = {
     CLASSIFIER: "class probabilities, and a regression has none",
     ACTIVATIONS: "the last hidden layer, and this model is a black box",
-    TRAINING: "the training data; give some of them in training.path",
+    TRAINING: "the training data; give some of them in data.path",
     DESCRIPTORS: "the inputs or their features, and only outputs are stored",
 }
 

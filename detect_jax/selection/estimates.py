@@ -53,6 +53,13 @@ def fault_weights(chances: np.ndarray, population: int) -> np.ndarray:
     return (1 / chances + np.arange(len(chances))[::-1]) / (len(chances) * population)
 
 
-def with_known_part(rest: Estimate, known: int, faults: int, population: int) -> Estimate:
-    """For the whole pool, when `known` inputs are all labelled and `rest` is about the others."""
-    return Estimate(*((known - faults + x * (population - known)) / population for x in rest))
+def with_known_part(
+    rest: Estimate, known: int, faults: tuple[float, float, float], population: int
+) -> Estimate:
+    """For the whole pool, when `rest` is about all but `known` inputs.
+
+    Args:
+        faults: Among the known ones: the likely number, the most and the fewest.
+    """
+    right = known - np.array(faults) + np.array(rest) * (population - known)
+    return Estimate(*(right / population).tolist())

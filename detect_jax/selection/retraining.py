@@ -28,12 +28,12 @@ class Examples(NamedTuple):
 class Retraining:
     """A config section. Type I uses the new examples alone, and type II adds training data."""
 
-    epochs: int = 5
+    epochs: int = 5  # 0 skips it
     learning_rate: float = 0.001
     replay: int = 1000  # how many training examples type II adds, at most
 
     def __post_init__(self) -> None:
-        require_positive("retraining.epochs", self.epochs)
+        require_positive("retraining.epochs", self.epochs, or_zero=True)
         require_positive("retraining.learning_rate", self.learning_rate)
         require_positive("retraining.replay", self.replay, or_zero=True)
 

@@ -1,0 +1,145 @@
+"""A pool or a training set as the user has it: images, arrays, or a model's stored answers."""
+
+import dataclasses
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from detect_jax.batches import slices
+from detect_jax.data import pictures
+from detect_jax.data.batching import Shape, dataset_fingerprint, read_batch, read_batches
+from detect_jax.data.dataset import Dataset
+from detect_jax.data.sources import open_dataset
+from detect_jax.errors import InputError
+from detect_jax.files import PathLike, existing_path
+from detect_jax.models.weights import fingerprint
+from detect_jax.selection.array_inputs import holds_arrays, read_arrays
+from detect_jax.store import RunStore
+
+_BATCH_VALUES = 2**22
+_LARGEST_KEPT_SIDE = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """Image files are read as they are needed.
+
+    Attributes:
+        labels: Those that came with the inputs: text as it was typed, or a number that is a
+            class's index or a regression's target. One row of several is of attributes.
+        arrays: Of `inputs`, `outputs`, `activations` and `descriptors`, those that were stored.
+    """
+
+    names: Sequence[str]
+    labels: np.ndarray | None = None
+    dataset: Dataset | None = None
+    arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    model_labelled: bool = False
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def readable(self) -> bool:
+        """Whether the inputs themselves are there, and not only a model's answers to them."""
+        return self.dataset is not None or "inputs" in self.arrays
+
+    @property
+    def are_images(self) -> bool:
+        shape = np.shape(self.arrays.get("inputs", ()))
+        return self.dataset is not None or (len(shape) == 4 and shape[3] in (1, 3))
+
+    def fingerprint(self) -> str:
+        pixels = "" if self.dataset is None else dataset_fingerprint(self.dataset)
+        return fingerprint(dict(self.arrays), "\n".join([pixels, *self.names]))
+
+    def shape(self, model_size: tuple[int, int] | None) -> tuple[int, ...]:
+        """Of one input. Images of one modest size keep it, and the model resizes them its way."""
+        if self.dataset is None:
+            return self.arrays["inputs"].shape[1:]
+        spread = np.unique(np.linspace(0, len(self) - 1, 16).astype(int))
+        shapes = [self.dataset.picture(index).shape for index in spread]
+        size = shapes[0][:2]
+        kept = {shape[:2] for shape in shapes} == {size} and max(size) <= _LARGEST_KEPT_SIDE
+        return (*(size if kept else model_size or size), max(shape[2] for shape in shapes))
+
+    def read(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        if self.dataset is not None:
+            return read_batch(self.dataset, rows, _image_shape(shape)).images
+        if (own := self.arrays["inputs"].shape[1:]) != shape:
+            raise InputError(
+                f"The training inputs have shape {own} and the pool's {shape}; store both alike."
+            )
+        return self.arrays["inputs"][rows]
+
+    def batches(self, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+        size = int(np.clip(_BATCH_VALUES // np.prod(shape), 1, 1024))
+        order = (np.arange(part.start, part.stop) for part in slices(len(self), size))
+        if self.dataset is None:
+            return (self.read(rows, shape) for rows in order)
+        return (batch.images for batch in read_batches(self.dataset, order, _image_shape(shape)))
+
+
+def open_inputs(
+    path: PathLike,
+    labels: PathLike | None = None,
+    columns: Sequence[str] = (),
+    classes: Sequence[str] = (),
+    split: str = "test",
+) -> Inputs:
+    """A DETECT run's folder, a file of arrays, or anything that `open_dataset` opens."""
+    source = None if str(path).startswith("tfds:") else existing_path(path, "data set")
+    if source and (source / "cases.parquet").exists():
+        return _suite(source)
+    if source and holds_arrays(source):
+        if labels or columns or classes:
+            raise InputError(f"{source} holds arrays; store their labels in it, as `labels`.")
+        arrays = read_arrays(source)
+        names = arrays.pop("names").tolist()
+        return Inputs(names, arrays.pop("labels", None), arrays=arrays)
+    dataset = open_dataset(path, labels, columns, classes, split)
+    files, own = _image_names(source) if source else [], dataset.labels
+    names = [files[at] if files else str(at) for at in dataset.positions.tolist()]
+    if own is None:
+        return Inputs(names, None, dataset)
+    return Inputs(
+        names, own.values if own.are_attributes else np.array(own.names)[own.values], dataset
+    )
+
+
+def _image_names(source: Path) -> list[str]:
+    """In the order of a data set's positions. There are none where the images are records."""
+    names: list[str] = []
+    if source.is_dir():
+        walk = os.walk(source, followlinks=True)
+        names = [Path(at, x).relative_to(source).as_posix() for at, _, held in walk for x in held]
+    elif zipfile.is_zipfile(source):
+        with zipfile.ZipFile(source) as archive:
+            names = archive.namelist()
+    return sorted(filter(pictures.is_image_name, names))
+
+
+def _suite(folder: Path) -> Inputs:
+    cases = RunStore(folder).read_table("cases")
+    if "image" not in cases.column_names or not len(cases):
+        raise InputError(f"{folder} has no test images; give a run that found some.")
+    labels = {case["image"]: case.get("label") for case in cases.to_pylist()}
+    names = list(labels)
+
+    def picture(position: int) -> np.ndarray:
+        file = (folder / names[position]).resolve()
+        if not (file.is_relative_to(folder.resolve()) and file.is_file()):
+            raise InputError(f"The image {names[position]} is missing from {folder}. Restore it.")
+        return pictures.decode(file.read_bytes(), str(file))
+
+    dataset = Dataset(picture, np.arange(len(names)))
+    return Inputs(names, np.array(list(labels.values()), float), dataset, model_labelled=True)
+
+
+def _image_shape(shape: tuple[int, ...]) -> Shape:
+    if len(shape) != 3:
+        raise InputError(f"The training data are images and the pool's inputs have shape {shape}.")
+    return shape[0], shape[1], shape[2]

@@ -1,6 +1,6 @@
 """DSA and LSA against dnn-tip: time, peak memory and agreement, each in a fresh process.
 
-python -m benchmarks.surprise [POOL TRAINING SAMPLE]    # 10000 60000 1000
+python -m benchmarks.surprise [POOL TRAINING SAMPLE]    # 10000 60000 500
 
 The activations are made up, in the shape of LeNet-5's: 84 neurons after a ReLU, and ten classes.
 Our times include starting XLA and compiling. dnn-tip's DSA is timed on SAMPLE inputs of the pool
@@ -71,7 +71,7 @@ def _dnn_tip(kind: str) -> Any:
     return compute
 
 
-def main(pool: int = 10_000, training: int = 60_000, sample: int = 1000) -> None:
+def main(pool: int = 10_000, training: int = 60_000, sample: int = 500) -> None:
     print(f"{pool:,} inputs against {training:,}, on {len(os.sched_getaffinity(0))} cores")
     for kind, their_count in (("DSA", min(sample, pool)), ("LSA", pool)):
         context = multiprocessing.get_context("spawn")

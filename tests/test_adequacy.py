@@ -63,12 +63,13 @@ def test_an_unseen_class_is_infinitely_surprising():
 def test_tiles_equal_the_whole_matrix_and_share_one_program(queries, points):
     a, b = traces(queries, 3)[0] + 1000, traces(points, 4)[0] + 1000
     whole = spatial.distance.cdist(a, b)
-    neighbours.nearest(a[:1], b[:1]), neighbours.log_kernel_sums(a[:1], b[:1])
+    neighbours.nearest(a[:1], b[:1]), neighbours._sums_on_device(a[:1], b[:1])
     with toys.compilations() as compiled:
-        (index, distance), sums = neighbours.nearest(a, b), neighbours.log_kernel_sums(a, b)
+        (index, distance), sums = neighbours.nearest(a, b), neighbours._sums_on_device(a, b)
     assert compiled == [] and index.tolist() == whole.argmin(axis=1).tolist()
     np.testing.assert_allclose(distance, whole.min(axis=1))
-    np.testing.assert_allclose(sums, special.logsumexp(-(whole**2) / 2, axis=1), atol=1e-4)
+    for found in (sums, neighbours.log_kernel_sums(a, b)):
+        np.testing.assert_allclose(found, special.logsumexp(-(whole**2) / 2, axis=1), atol=1e-4)
 
 
 def test_nc_and_kmnc_agree_with_dnn_tip():

@@ -30,7 +30,7 @@ def defaults() -> dict[str, Any]:
         "data": {"path": placeholder(str)},
         **{name: placeholder(object) for name in ("subjects", "shifts", "metrics")},
         "budgets": (50, 100, 150, 200),
-        "repeats": 10,
+        "repeats": 20,
         "retraining": {**dataclasses.asdict(Retraining(replay=500)), "repeats": 2},
         "pool_size": 1000,
         "training_size": 10_000,

@@ -16,6 +16,7 @@ from detect_jax.batches import slices
 from detect_jax.xla_options import compiled
 
 _WIDTH_STEP = 32  # widths are padded to a multiple, so that like widths share a program
+_HOST_PAIRS = 2**22
 
 
 def nearest(queries: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -30,6 +31,27 @@ def nearest(queries: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def log_kernel_sums(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     """log(sum(exp(-|query - point|^2 / 2))) over the points [m, d], for each query [n, d]."""
+    # On a CPU, NumPy is done before XLA has compiled.
+    return (_sums_on_host if jax.default_backend() == "cpu" else _sums_on_device)(queries, points)
+
+
+def _sums_on_host(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    centre = points.mean(axis=0, dtype=float)
+    # One more coordinate brings each point's own square into the product.
+    left, right = (np.ones((len(x), len(centre) + 1), np.float32) for x in (queries, points))
+    left[:, :-1], right[:, :-1] = queries - centre, points - centre
+    right[:, -1] = -np.einsum("ij,ij->i", right[:, :-1], right[:, :-1]) / 2
+    sums = -np.square(left[:, :-1], dtype=float).sum(axis=1) / 2
+    right, ones = np.ascontiguousarray(right.T), np.ones(len(points), np.float32)
+    for rows in slices(len(queries), int(np.clip(_HOST_PAIRS // len(points), 16, 128))):
+        closeness = left[rows] @ right
+        best = closeness.max(axis=1)
+        closeness -= best[:, None]
+        sums[rows] += best + np.log(np.exp(closeness, out=closeness) @ ones)
+    return sums
+
+
+def _sums_on_device(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     sums = -np.square(queries - points.mean(axis=0, dtype=float)).sum(axis=1) / 2
     for rows, (parts,) in _over_tiles(_log_sum, queries, points):
         sums[rows] += special.logsumexp(parts.astype(float), axis=0)

@@ -55,17 +55,19 @@ def likelihood_surprise(
 
 def _log_density(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """With the points' full covariance and Scott's bandwidth. Logs never underflow."""
-    variance = points.var(axis=0, dtype=float)
+    centre = points.mean(axis=0, dtype=float)
+    centred, queries = points - centre, queries - centre
+    variance = np.einsum("ij,ij->j", centred, centred) / len(points)
     kept = np.argsort(-variance)[:MOST_NEURONS]
     kept = kept[variance[kept] >= LEAST_VARIANCE]
     if not len(kept):
         return np.full(len(queries), -np.inf)
-    centre = points.mean(axis=0, dtype=float)[kept]
-    centred = points[:, kept] - centre
+    if len(kept) < len(centre):
+        centred, queries = centred.take(kept, axis=1), queries.take(kept, axis=1)
     spreads, axes = np.linalg.eigh(centred.T @ centred / (len(points) - 1))
     # Few points, or neurons that copy each other, span fewer directions than there are neurons.
     spanned = spreads > spreads[-1] * 1e-10
     widths = np.sqrt(spreads[spanned]) * len(points) ** (-1 / (spanned.sum() + 4))
     whiten = axes[:, spanned] / widths
-    sums = log_kernel_sums((queries[:, kept] - centre) @ whiten, centred @ whiten)
+    sums = log_kernel_sums(queries @ whiten, centred @ whiten)
     return sums - np.log(len(points)) - np.log(widths * np.sqrt(2 * np.pi)).sum()

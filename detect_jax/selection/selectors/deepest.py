@@ -19,7 +19,8 @@ def deepest(pool: Pool, reference: Pool) -> Draw:
 
 def trust(confidence: np.ndarray, dsa: np.ndarray) -> np.ndarray:
     """The authors' combined variable [n]."""
-    return confidence * (1 - unit_scaled(dsa))
+    largest = dsa.max(where=np.isfinite(dsa), initial=1e-30)
+    return confidence * (1 - np.minimum(dsa / largest, 1))
 
 
 def weighted_draw(weights: np.ndarray) -> Draw:

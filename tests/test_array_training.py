@@ -78,6 +78,9 @@ def test_a_drive_is_read_in_the_order_of_time(tmp_path, table):
         drive = read_drive(frames, tmp_path / "angles.csv", (3, 5))
         assert drive.angles.tolist() == [-0.25, 0.5] and drive.frames.shape == (2, 3, 5, 3)
         assert drive.frames[:, 0, 0, 0].tolist() == [9, 10]
+    (tmp_path / "angles.csv").write_text("frame,angle,public\n9,(0.5),1\n")
+    with pytest.raises(InputError, match="plain numbers"):
+        read_drive(archive, tmp_path / "angles.csv", (3, 5))
     (tmp_path / "angles.csv").write_text("1.4E+18,0.5\n")
     with pytest.raises(InputError, match="rounds long numbers"):
         read_drive(archive, tmp_path / "angles.csv", (3, 5))

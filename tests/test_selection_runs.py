@@ -132,6 +132,17 @@ def test_a_suite_is_a_pool_for_a_black_box_and_a_run_resumes(folder, tmp_path):
         select(tmp_path / "other", suite.path, model, metric="ces")
 
 
+def test_weights_from_pytorch_come_back_in_their_own_names(folder, tmp_path):
+    shapes = {"conv1.weight": (2, 3, 3, 3), "conv1.bias": 2, "head.weight": (1, 32), "head.bias": 1}
+    weights = {name: RANDOM.normal(0, 0.1, shape).astype("f") for name, shape in shapes.items()}
+    safetensors.numpy.save_file(weights, tmp_path / "m.safetensors")
+    (tmp_path / "labels.csv").write_text("".join(f"{name},yes\n" for name in FILES[:120]))
+    labels = tmp_path / "labels.csv"
+    summary = select(tmp_path / "out", folder / "pool", tmp_path / "m.safetensors", labels=labels)
+    after = safetensors.numpy.load_file(tmp_path / "out" / summary["retrained"]["path"])
+    assert after.keys() == weights.keys() and after["head.bias"] > weights["head.bias"]
+
+
 class Line(nnx.Module):
     def __init__(self):
         self.slope = nnx.Param(np.zeros((4, 2), "f"))

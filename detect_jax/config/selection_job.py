@@ -53,7 +53,8 @@ def job_from(config: ConfigDict, pool: Inputs, training: Inputs | None) -> tuple
         offered -= _not_stored(pool, training)
     else:
         system = _system(config, pool, training)
-        shape = pool.shape(device_part(system).preprocess.size)
+        preprocess = device_part(system).preprocess
+        shape = pool.shape(None if preprocess.rows else preprocess.size)
         offered -= set() if system.has_activations else {ACTIVATIONS}
     metric = metric_for(config.metric, config.objective, offered)
 
@@ -65,7 +66,7 @@ def job_from(config: ConfigDict, pool: Inputs, training: Inputs | None) -> tuple
     task, outputs = _task(config, system, pool, shape)
     chances = pool_from(task, outputs).probabilities
     classes = 0 if chances is None else chances.shape[1]
-    return Job(task, classes, system, extractor, pool, training, shape), metric
+    return Job(task, classes, config.system.model, system, extractor, pool, training, shape), metric
 
 
 def hashes_of(job: Job, metric: str) -> dict[str, Any]:

@@ -98,11 +98,11 @@ def _angles(table: Path, by_stem: dict[str, str], source: Path) -> dict[str, flo
     # Whole file names outrank row numbers that happen to equal a file's stem.
     key = max(columns, key=lambda c: (sum("." in cell for cell in named[c]), len(named[c])))
     first = next(i for i, row in enumerate(rows) if row[key] in named[key])
-    titled = [c for row in rows[:first] for c in columns if re.search("(?i)steer|angle", row[c])]
-    numeric = [c for c in (*columns[key + 1 :], *columns[:key]) if _has_numbers(rows[first:], c)]
-    if not numeric:
-        raise InputError(f"{table} has no column of numbers; add one named steering_angle.")
-    column = next((c for c in titled if c in numeric), numeric[0])
+    others = [*columns[key + 1 :], *columns[:key]]
+    titled = [c for row in rows[:first] for c in others if re.search("(?i)steer|angle", row[c])]
+    column = next((c for c in titled or others if _has_numbers(rows[first:], c)), None)
+    if column is None:
+        raise InputError(f"{table} needs a column steering_angle of plain numbers, such as -0.25.")
     angles = {
         by_stem[_stem(row[key])]: angle
         for row in rows[first:]

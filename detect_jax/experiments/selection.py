@@ -26,6 +26,7 @@ from detect_jax.store import RunStore
 _FREE = (
     *("labels", "retraining.", "data.", "pool.path", "system.model", "extractor"),
     *("task.class_names", "metric"),
+    *(f"system.{name}" for name in components.PATIENCE),
 )
 _OWN_LABELS = "pool"
 _RANDOM_SHARE = 0.2

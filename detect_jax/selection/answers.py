@@ -111,7 +111,7 @@ def _body(path: Path) -> tuple[list[Row], int, int]:
 
 def _key(name: str) -> str:
     """An apostrophe is what keeps a name such as -1.png from being a formula."""
-    name = unicodedata.normalize("NFC", name).strip().removeprefix("'")
+    name = unicodedata.normalize("NFKC", name).strip().removeprefix("'")
     return name.replace("\\", "/").removeprefix("./")
 
 

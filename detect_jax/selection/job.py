@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from detect_jax import files
-from detect_jax.checkpoints.classifiers import NETWORKS, StoredClassifier, save_classifier
+from detect_jax.checkpoints.classifiers import NETWORKS, StoredClassifier, save_like_source
 from detect_jax.errors import InputError
 from detect_jax.models.weights import weights_of
 from detect_jax.progress import progress_bar
@@ -19,7 +19,7 @@ from detect_jax.selection.inputs import Inputs
 from detect_jax.selection.observing import as_floats, described, observe, pool_from
 from detect_jax.selection.pool import NO_REFERENCE, Pool
 from detect_jax.selection.retraining import Examples, Retraining, retrained
-from detect_jax.systems.loading import load_system
+from detect_jax.systems.loading import load_system, stored_network
 from detect_jax.systems.system import System, device_part
 from detect_jax.tasks import Task
 
@@ -30,6 +30,7 @@ class Job:
 
     task: Task
     classes: int  # 0 in a regression
+    model: Any  # as the user named it
     system: System | None
     extractor: System | None
     pool: Inputs
@@ -69,10 +70,14 @@ class Job:
         model = retrained(self.system, self.task, examples, settings, seed)
         options = dataclasses.asdict(device_part(self.system).preprocess)
         after = dataclasses.replace(self, system=load_system(model, **options))
+        original = stored_network(self.model)
+        stored = StoredClassifier(
+            model, options, self.task.class_names, original and original.source
+        )
         done = {
             "type": 1 if replay is None else 2,
             "examples": len(examples.labels),
-            "path": _save(StoredClassifier(model, options, self.task.class_names), folder),
+            "path": _save(stored, folder),
         }
         return done, after._seen(self.pool, (), "Pool, after retraining").predictions
 
@@ -103,10 +108,9 @@ class Job:
 
 
 def _save(stored: StoredClassifier, folder: Path) -> str:
-    """A network that we know becomes a checkpoint; of any other module, the weights are kept."""
+    """A network that we know is saved in the form it came in; of any other, the weights are."""
     if any(type(stored.model) is network for network, _ in NETWORKS.values()):
-        save_classifier(stored, folder / "retrained")
-        return "retrained"
+        return save_like_source(stored, folder / "retrained").relative_to(folder).as_posix()
     with files.atomic(folder / "retrained.safetensors") as scratch:
         safetensors.numpy.save_file(weights_of(stored.model), scratch, {"format_version": "1"})
     return "retrained.safetensors"

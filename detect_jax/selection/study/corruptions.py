@@ -52,7 +52,7 @@ MOVING = (_rotation, _translation)  # these would change a steering angle
 
 def corrupted_images(images: np.ndarray, kinds: Sequence[Corruption], random: Random) -> np.ndarray:
     """Each of [n, h, w, c] gets one of the kinds."""
-    damaged = [kinds[random.integers(len(kinds))](image, random) for image in images]
+    damaged = [kinds[int(random.integers(len(kinds)))](image, random) for image in images]
     return np.clip(damaged, 0, 1).astype(np.float32)
 
 
@@ -69,6 +69,6 @@ def mistyped(text: str, random: Random) -> str:
     for index, (hit, place, kind) in enumerate(random.random((len(words), 3))):
         if hit < 0.4 and len(word := words[index]) > 1:
             at = int(place * (len(word) - 1))
-            a, b = word[at : at + 2]
+            a, b = word[at], word[at + 1]
             words[index] = word[:at] + (b, a + a + b, b + a)[int(kind * 3)] + word[at + 2 :]
     return " ".join(words)

@@ -143,6 +143,15 @@ def test_weights_from_pytorch_come_back_in_their_own_names(folder, tmp_path):
     assert after.keys() == weights.keys() and after["head.bias"] > weights["head.bias"]
 
 
+def test_a_python_function_of_tokens(tmp_path):
+    scores, tokens = np.linspace(-1, 2, 10), np.arange(10)[:, None]
+    np.save(tmp_path / "pool", tokens)
+    summary = select(
+        tmp_path, tmp_path / "pool.npy", lambda x: scores[x], metric="entropy", budget=1
+    )
+    assert [(row["input"], row["confidence"]) for row in summary["chosen"]] == [("3", 0.5)]
+
+
 class Line(nnx.Module):
     def __init__(self):
         self.slope = nnx.Param(np.zeros((4, 2), "f"))

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from detect_jax.config import components
 from detect_jax.config.overrides import assign
 from detect_jax.errors import InputError, require_choice
+from detect_jax.models.weights import fingerprint
 from detect_jax.selection.catalogue import (
     ACTIVATIONS,
     CLASSIFIER,
@@ -72,10 +73,18 @@ def job_from(config: ConfigDict, pool: Inputs, training: Inputs | None) -> tuple
 def hashes_of(job: Job, metric: str) -> dict[str, Any]:
     """Of all that the choice of inputs depends on."""
     models = {"system": job.system, "extractor": job.extractor}
-    hashes = {name: system_fingerprint(x, job.shape) for name, x in models.items() if x is not None}
+    hashes = {name: _model_hash(x, job) for name, x in models.items() if x is not None}
     if job.training is not None and TRAINING in METRICS[metric].needs:
         hashes["data"] = job.training.fingerprint()
     return {**hashes, "pool": job.pool.fingerprint()}
+
+
+def _model_hash(system: System, job: Job) -> str:
+    sample = job.pool.read(np.arange(1), job.shape)
+    if sample.dtype.kind == "i" and device_part(system).module is None:
+        # A function of tokens cannot be tried on the floats that its fingerprint would use.
+        return fingerprint((), str([f"{x:.1e}" for x in system(sample).ravel()]))
+    return system_fingerprint(system, job.shape)
 
 
 def _not_stored(pool: Inputs, training: Inputs | None) -> set[str]:

@@ -17,6 +17,7 @@ CRITERIA = {
     "estimation_error": "Accuracy estimation",
     "retraining_1": "Retraining, type I",
     "retraining_2": "Retraining, type II",
+    "retraining_outside": "Type II, outside the pool",
 }
 _VIEWS = ("budget", "shift", "subject")
 

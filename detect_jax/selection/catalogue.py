@@ -56,8 +56,8 @@ METRICS = {
 # The first that can serve is used. docs/selection-study.md has the evidence.
 PREFERRED = {
     "faults": ("deepgini", "lsa", "random"),
-    "estimation": ("ces", "random"),
-    "retraining": ("mcp", "lsa", "random"),
+    "estimation": ("deepreduce", "random"),
+    "retraining": ("pace", "random"),
 }
 
 

@@ -18,6 +18,7 @@ CRITERIA = {
     "estimation_error": -1,
     "retraining_1": 1,
     "retraining_2": 1,
+    "retraining_outside": 1,
 }
 _CONTEST = ("subject", "shift", "repeat", "budget")
 

@@ -18,6 +18,7 @@ TRIALS = pa.schema(
         "estimation_error": _FLOAT,
         "retraining_1": _FLOAT,
         "retraining_2": _FLOAT,
+        "retraining_outside": _FLOAT,
         "cpu_seconds": _FLOAT,
     }
 )

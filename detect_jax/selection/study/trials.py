@@ -135,11 +135,26 @@ def trials(bench: Bench, clusters: np.ndarray, repeat: int) -> Iterator[Row]:
                 "cpu_seconds": seconds,
             }
             if repeat < plan.retraining_repeats:
-                new, rest = bench.setting.examples.rows(chosen), np.delete(rows, choice.indices)
-                for kind, examples in enumerate((new, new.joined(replay)), 1):
-                    after = bench.right_after(examples, rest, seed).mean()
-                    row[f"retraining_{kind}"] = after - (1 - bench.wrong[rest].mean())
+                row |= _gains(bench, rows, chosen, replay, seed)
             yield row
+
+
+def _gains(bench: Bench, pool: np.ndarray, chosen: np.ndarray, replay: Examples, seed: int) -> Row:
+    """What retraining adds to the accuracy on the rest of the pool, and outside it.
+
+    A metric that takes the faults out of a pool leaves fewer in its rest to mend. The inputs
+    outside are the same for all metrics.
+    """
+    new, rest = bench.setting.examples.rows(chosen), np.setdiff1d(pool, chosen)
+    tested = np.concatenate([rest, np.delete(np.arange(len(bench.wrong)), pool)])
+    before = 1.0 - bench.wrong[tested]
+    first = bench.right_after(new, rest, seed) - before[: len(rest)]
+    second = bench.right_after(new.joined(replay), tested, seed) - before
+    return {
+        "retraining_1": first.mean(),
+        "retraining_2": second[: len(rest)].mean(),
+        "retraining_outside": second[len(rest) :].mean(),
+    }
 
 
 def _fault_rate(choice: Choice, wrong: np.ndarray) -> float:

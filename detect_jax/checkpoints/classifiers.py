@@ -11,6 +11,7 @@ from flax import nnx
 
 from detect_jax import files
 from detect_jax.checkpoints import containers, model_folder, native, torch_writer
+from detect_jax.checkpoints.keras import load_keras
 from detect_jax.checkpoints.ports.state_dict import recognise
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.resnet import ResNet, ResNetSpec
@@ -50,6 +51,8 @@ def model_path(name: files.PathLike) -> Path:
 
 
 def load_classifier(path: Path) -> StoredClassifier:
+    if containers.kind_of(path) == "keras":
+        return StoredClassifier(*load_keras(path))
     with containers.reading(path, "model"):
         if path.is_file():
             return _ported(path)

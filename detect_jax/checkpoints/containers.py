@@ -26,7 +26,6 @@ _IMPOSTORS = {
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x89png": "a PNG image",
     b"\xff\xd8\xff": "a JPEG image",
-    b"\x89hdf": "an HDF5 (Keras) file; export the model to ONNX",
 }
 
 _PROGRAMS = {
@@ -60,7 +59,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 
 def container_of(path: Path) -> str:
-    """One of "safetensors", "zip", "torchscript", "exported", "pickle" and "onnx"."""
+    """One of "safetensors", "zip", "torchscript", "exported", "pickle", "keras" and "onnx"."""
     limits.require_size(path.stat().st_size, limits.CHECKPOINT_BYTES, "it")
     with path.open("rb") as file:
         head = file.read(256)
@@ -68,6 +67,8 @@ def container_of(path: Path) -> str:
         raise InputError("it is empty; download or save it again")
     if head[8:9] == b"{" and head[4:8] == bytes(4):
         return "safetensors"
+    if head.startswith(b"\x89HDF"):
+        return "keras"
     if head.startswith(b"PK"):
         return _zip_kind(path)
     if head.startswith(b"\x80"):
@@ -79,6 +80,11 @@ def container_of(path: Path) -> str:
         if text.startswith(start):
             raise InputError(f"it is {description}")
     raise InputError("it is not a pickle, a torch.save file, safetensors or ONNX; check the path")
+
+
+def kind_of(path: Path) -> str:
+    with reading(path, "model"):
+        return container_of(path) if path.is_file() else "folder"
 
 
 def _zip_kind(path: Path) -> str:
@@ -97,6 +103,8 @@ def read_container(path: Path) -> Any:
         raise InputError(
             f"it is {_PROGRAMS[container]}, whose layers cannot be edited; give a state_dict"
         )
+    if container == "keras":
+        raise InputError("it is an HDF5 (Keras) file; give a StyleGAN2 checkpoint")
     if container == "safetensors":
         return safetensors.numpy.load_file(path)
     if container == "zip":

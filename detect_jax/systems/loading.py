@@ -51,7 +51,7 @@ def load_system(model: Any, **options: Any) -> System:
     if factory := _factory(model):
         return load_system(_call_factory(*factory.groups()), **options)
     path = model_path(model)
-    kind = _kind_of(path)
+    kind = containers.kind_of(path)
     if kind == "onnx":
         return onnx_system(path, **options)
     if kind in ("torchscript", "exported"):
@@ -64,7 +64,7 @@ def stored_network(model: Any) -> StoredClassifier | None:
     if not isinstance(model, str | os.PathLike) or is_url(model) or _factory(model):
         return None
     path = model_path(model)
-    return None if _kind_of(path) in ("onnx", "torchscript", "exported") else load_classifier(path)
+    return None if containers.kind_of(path) in ("onnx", "torchscript", "exported") else load_classifier(path)
 
 
 def system_of(stored: StoredClassifier, **options: Any) -> System:
@@ -75,11 +75,6 @@ def system_of(stored: StoredClassifier, **options: Any) -> System:
             *(stored.source.name, stored.preprocess["mean"], stored.preprocess["std"]),
         )
     return jax_system(stored.model, stored.class_names, **stored.preprocess | options)
-
-
-def _kind_of(path: Path) -> str:
-    with containers.reading(path, "model"):
-        return containers.container_of(path) if path.is_file() else "folder"
 
 
 def _factory(model: Any) -> re.Match[str] | None:

@@ -1,0 +1,93 @@
+"""Writes what tests/test_promises.py holds later releases to.
+
+python -m tests.promises surface    # after adding a public name, flag or key
+python -m tests.promises formats    # after raising a format version; it replaces no archive
+"""
+
+import contextlib
+import inspect
+import json
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+import detect_jax as dj
+from detect_jax import cli, registry, store
+from detect_jax.config import overrides
+from detect_jax.judges.answer_cache import AnswerCache
+from tests import test_training, toys
+
+RELEASED = Path(__file__).with_name("released")
+_NOT_PUBLIC = ("Generator", "System")  # their constructors
+
+
+def surface():
+    """One line for each public name, argument, flag and setting."""
+    lines = [
+        f"flag --{flag.name}={flag.default}" for flag in map(cli._flags().__getitem__, cli._flags())
+    ]
+    for name in dj.__all__:
+        value = getattr(dj, name)
+        lines.append(f"name {name}")
+        if name not in (*_NOT_PUBLIC, "InputError"):
+            lines += _arguments(name, value)
+        for member, inner in vars(value).items() if inspect.isclass(value) else ():
+            if not member.startswith("_") or member == "__call__":
+                lines.append(f"name {name}.{member}")
+                lines += _arguments(f"{name}.{member}", inner) if inspect.isfunction(inner) else []
+    for experiment in registry.EXPERIMENTS:
+        settings = overrides.settings_in(dj.default_config(experiment))
+        lines += [f"key {experiment} {key}={json.dumps(value)}" for key, value in settings.items()]
+    return sorted(set(lines))
+
+
+def _arguments(name, function):
+    def line(place, each):
+        where = place if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.name.lower()
+        default = getattr(each.default, "__name__", each.default)
+        return f"argument {name} {where} {each.name}" + f"={default}" * (
+            each.default is not each.empty
+        )
+
+    return [line(*item) for item in enumerate(inspect.signature(function).parameters.values())]
+
+
+def write_formats():
+    path = RELEASED / f"format-{store.FORMAT_VERSION}.zip"
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        _store_everything()
+        with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
+            for file in sorted(Path().rglob("[!.]*")):
+                archive.write(file)
+
+
+def _store_everything():
+    """With relative paths, so that the runs resume wherever they are unpacked."""
+    generator, data = toys.generator(), test_training.write_bars(Path(), 120)
+    dj.save_generator(generator, "generator")
+    for seed, name in enumerate(("model", "judge")):
+        toys.write_onnx(Path(f"{name}.onnx"), seed)
+    network = {"size": 8, "widths": (4,)}
+    training = {"data": {"path": data}, "network": network, "training": {"epochs": 1}}
+    dj.run({"experiment": "train_classifier", **training}, "training")
+    parts = {"generator": {"path": "generator"}, "system": {"model": "model.onnx"}}
+    run = toys.config(**parts, judge={"model": "judge.onnx"}, seeds=4, screening={"top_k": 2})
+    dj.run(run, "run")
+    first = toys.rows(Path("run"))[0]
+    Path("sheet.csv").write_text(f"image,label\n{first['image']},{int(first['label'] != 1)}\n")
+    dj.run({"experiment": "review", "verdicts": "sheet.csv"}, "run")
+    AnswerCache(Path("run")).put(b"question", ["Yes.", False], input_tokens=3, seconds=0.5)
+    styles = toys.styles(generator, 2)
+    images = dj.Prober(generator).render(styles)
+    logits = dj.load_system("training/classifier")(images)
+    np.savez("expected.npz", styles=styles, images=images, logits=logits)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["formats"]:
+        write_formats()
+    else:
+        (RELEASED / "surface.txt").write_text("\n".join(surface()) + "\n")

@@ -1,0 +1,84 @@
+"""Programs and stored work from a release keep working. Never edit what tests/released holds."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import detect_jax as dj
+from detect_jax import store
+from detect_jax.judges.answer_cache import AnswerCache
+from tests import promises, toys
+
+
+def test_the_public_names_flags_and_settings_are_pinned():
+    pinned, now = (
+        set((promises.RELEASED / "surface.txt").read_text().splitlines()),
+        promises.surface(),
+    )
+    assert pinned - set(now) == set(), "released programs rely on these"
+    assert set(now) - pinned == set(), "pin them with: python -m tests.promises surface"
+
+
+@pytest.fixture(params=range(1, store.FORMAT_VERSION + 1))
+def stored(request, tmp_path, monkeypatch):
+    with zipfile.ZipFile(promises.RELEASED / f"format-{request.param}.zip") as archive:
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def test_stored_checkpoints_compute_what_they_did(stored):
+    expected, generator = np.load("expected.npz"), dj.load_generator("generator")
+    toys.assert_close(toys.styles(generator, 2), expected["styles"])
+    toys.assert_close(dj.Prober(generator).render(expected["styles"]), expected["images"])
+    classifier = dj.load_system("training/classifier")
+    toys.assert_close(classifier(expected["images"]), expected["logits"])
+    assert classifier.class_names == ("left", "right")
+
+
+def test_a_stored_training_run_goes_on(stored):
+    config, history = (
+        read("training/manifest.json")["config"],
+        read("training/summary.json")["history"],
+    )
+    config["training"]["epochs"] += 1
+    assert dj.run(config, "training")["history"][:-1] == history
+
+
+def test_a_stored_run_is_rebuilt_whole_and_extends(stored):
+    config, before, cases = (
+        read("run/manifest.json")["config"],
+        read("run/summary.json"),
+        toys.rows(stored / "run"),
+    )
+    Path("run/report.html").unlink()
+    after = dj.run(config, "run")
+    assert before["corrections"] == 1 and Path("run/report.html").exists()
+    assert all(after[key] == before[key] for key in ("queries", "r_relevance", "corrections"))
+    assert [{key: new[key] for key in cases[0]} for new in toys.rows(stored / "run")] == cases
+    assert dj.run(config | {"seeds": 6}, "run")["stages"]["seeds"]["queries"] == 6
+    assert AnswerCache(Path("run")).get(b"question") == ["Yes.", False]
+
+
+def test_a_stored_suite_replays(stored):
+    wrong = [case["wrong"] for case in toys.rows(stored / "run") if case["label"] is not None]
+    summary = dj.run(
+        {"experiment": "replay", "suite": "run", "system": {"model": "model.onnx"}}, "out"
+    )
+    assert (summary["cases"], summary["failures"]) == (len(wrong), sum(wrong)) and any(wrong)
+
+
+def test_a_newer_format_is_refused(stored):
+    for path in (Path("generator/checkpoint.json"), Path("run/manifest.json")):
+        path.write_text(json.dumps(read(path) | {"format_version": store.FORMAT_VERSION + 1}))
+    with pytest.raises(dj.InputError, match="Upgrade detect_jax"):
+        dj.load_generator("generator")
+    with pytest.raises(dj.InputError, match="Upgrade detect_jax"):
+        dj.run({"experiment": "replay", "suite": "run", "system": {"model": "model.onnx"}}, "out")

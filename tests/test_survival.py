@@ -14,6 +14,7 @@ from detect_jax import http_client
 from detect_jax.checkpoints import native
 from detect_jax.cli import main
 from tests import needs, servers, test_training, toys
+from tests.test_selection_study import data, untimed  # noqa: F401 - a fixture
 
 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
 INTERRUPTIBLE = (
@@ -34,8 +35,8 @@ def flags_of(experiment, **settings):
     return [f"--config={experiment}", *flags]
 
 
-def sweep(folder, generator):
-    dj.save_generator(generator, folder / "g")
+def sweep(folder, request):
+    dj.save_generator(toys.generator(), folder / "g")
     models = [str(toys.write_onnx(folder / f"{seed}.onnx", seed)) for seed in range(3)]
     parts = {"generator__path": folder / "g", "judge__model": models[2], "task__target": 0}
     flags = flags_of("sweep", **parts, grid__models=models[:2], seeds=48, engine__memory_gb=1e-4)
@@ -46,10 +47,10 @@ def sweep(folder, generator):
     return flags, "runs/*/shards/*/[!.]*", results
 
 
-def training(folder, generator):
+def training(folder, request):
     small = {"network__size": 8, "network__widths": 4, "training__batch_size": 8}
-    data = test_training.write_bars(folder, 800)
-    flags = flags_of("train_classifier", data__path=data, training__epochs=24, **small)
+    bars = test_training.write_bars(folder, 800)
+    flags = flags_of("train_classifier", data__path=bars, training__epochs=24, **small)
 
     def results(workdir):
         weights = native.load(workdir / "classifier", "classifier")[0]
@@ -57,6 +58,13 @@ def training(folder, generator):
         return history, {name: value.tolist() for name, value in weights.items()}
 
     return flags, "state/checkpoint.json", results
+
+
+def study(folder, request):
+    small = {"subjects": "kronodroid", "metrics": "random,deepgini,ces", "budgets": "5,35"}
+    small |= {"pool_size": 80, "reducer": "pca", "repeats": 12, "retraining__epochs": 1}
+    flags = flags_of("selection_study", data__path=request.getfixturevalue("data"), **small)
+    return flags, "shards/*/[!.]*", untimed
 
 
 def stamps(workdir, pattern):
@@ -68,9 +76,9 @@ def stamps(workdir, pattern):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("job", [sweep, training])
-def test_a_job_that_is_killed_at_random_ends_as_an_unbroken_one(job, tmp_path, generator):
-    flags, progress, results = job(tmp_path, generator)
+@pytest.mark.parametrize("job", [sweep, training, study])
+def test_a_job_that_is_killed_at_random_ends_as_an_unbroken_one(job, tmp_path, request):
+    flags, progress, results = job(tmp_path, request)
     assert main([*flags, f"--workdir={tmp_path / 'whole'}"]) == 0
     workdir, random = tmp_path / "broken ü", np.random.default_rng(0)
     flags.append(f"--workdir={workdir}")
@@ -94,8 +102,8 @@ def test_a_job_that_is_killed_at_random_ends_as_an_unbroken_one(job, tmp_path, g
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("job", "room"), [(sweep, 20_000), (training, 2000)])
-def test_a_full_disk_gets_one_message_and_the_job_resumes(job, room, tmp_path, generator):
-    flags, _, results = job(tmp_path, generator)
+def test_a_full_disk_gets_one_message_and_the_job_resumes(job, room, tmp_path, request):
+    flags, _, results = job(tmp_path, request)
     if job is training:  # its data are unpacked into a file, which must fit
         flags.append(f"--config.data.path={write_folder(tmp_path)}")
     assert main([*flags, f"--workdir={tmp_path / 'whole'}"]) == 0

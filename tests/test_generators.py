@@ -96,13 +96,15 @@ def test_neurons_are_matched_with_their_kernels():
     np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-6)
 
 
-def test_a_run_resumes_and_refuses_another(tmp_path, data):
+def test_a_run_resumes_is_replayed_and_refuses_another(tmp_path, data):
     config = blobs.config("dlfuzz", data, seeds=100, dlfuzz={"strategy": "rarely", "step": 0.04})
     dj.run(config, tmp_path)
     whole, seeds = toys.rows(tmp_path), toys.rows(tmp_path, "seeds")
     shutil.rmtree(max((tmp_path / "shards/search").iterdir(), key=lambda p: p.stat().st_mtime_ns))
     dj.run(config, tmp_path)
     assert (toys.rows(tmp_path), toys.rows(tmp_path, "seeds")) == (whole, seeds)
+    replay = {"experiment": "replay", "suite": tmp_path, "system": config["system"]}
+    assert dj.run(replay, tmp_path / "replay")["failure_rate"] == 1
     for change in ({"system": {"model": blobs.classifier(1)}}, {"dlfuzz": {"step": 0.1}}):
         with pytest.raises(dj.InputError, match="holds another run"):
             dj.run(config | change, tmp_path)

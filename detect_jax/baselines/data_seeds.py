@@ -53,8 +53,10 @@ class DataSeeds:
 
 def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:
     """`size`, shrunk in proportion to no less than `detail` times the model's own."""
-    own = device_part(system).preprocess.size or size
-    scale = min(detail * max(own[0] / size[0], own[1] / size[1]), 1.0)
+    steps = device_part(system).preprocess
+    # `rows` counts pixels of the image as it is given.
+    own = size if steps.rows or not steps.size else steps.size
+    scale = min(detail * max(own[0] / size[0], own[1] / size[1]) / steps.crop, 1.0)
     return round(size[0] * scale), round(size[1] * scale)
 
 

@@ -90,6 +90,7 @@ def _find(
         if surprise is not None:
             cost = np.abs(surprise(images, values) - settings.surprise)
         else:
+            # Without its image, which would be copied for every member.
             own = seeds._replace(images=seeds.number).rows(np.repeat(rows, members))
             shortfall, factor = _shortfall(bench, settings, images, values, own)
             distance = np.abs(latents - origins[rows, None]).sum(axis=2).ravel()

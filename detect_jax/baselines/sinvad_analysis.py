@@ -72,4 +72,4 @@ def interpolations(bench: Bench, vae: Vae) -> list[dict[str, Any]]:
 
 
 def _read(bench: Bench, paths: list[str]) -> np.ndarray:
-    return np.stack([png.decode((bench.store.path / path).read_bytes()) for path in paths])
+    return png.read_all([bench.store.inside(path) for path in paths])

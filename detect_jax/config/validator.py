@@ -13,6 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax.baselines.data_seeds import working_size
 from detect_jax.checkpoints import native
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.sources import open_dataset
@@ -75,14 +76,15 @@ def validator_from(
         return None
     _check(section)
     dataset = open_dataset(section.data)
-    shape = _working_shape(section.kind, image_shape)
+    source = _feature_source(section.kind, section, system)
+    shape = _working_shape(image_shape, source)
     most = min(section.images or max(_MOST_BYTES // math.prod(shape), 1000), len(dataset))
     if most < fitting.FEWEST_IMAGES:
         raise InputError(
             f"A validator needs at least {fitting.FEWEST_IMAGES} images, and has {most}. "
             "Give more in validator.data, or raise validator.images."
         )
-    model, model_hash = _feature_model(section.kind, section, system, shape)
+    model, model_hash = _identified(source, shape)
     about = {
         "method": section.kind,
         "acceptance": section.acceptance,
@@ -126,31 +128,36 @@ def _check(section: ConfigDict) -> None:
             require_positive(f"validator.{name}", section[name])
 
 
-def _working_shape(kind: str, image_shape: Shape) -> Shape:
+def _working_shape(image_shape: Shape, source: System | None) -> Shape:
     height, width, channels = image_shape
-    scale = 1.0 if kind in fitting.NEEDS_MODEL else min(_LARGEST_SIDE / max(height, width), 1.0)
+    if source is not None:
+        return *working_size((height, width), source), channels
+    scale = min(_LARGEST_SIDE / max(height, width), 1.0)
     return max(round(height * scale), 1), max(round(width * scale), 1), channels
 
 
-def _feature_model(
-    kind: str, section: ConfigDict, system: System | None, shape: Shape
-) -> tuple[DevicePart | None, str | None]:
+def _feature_source(kind: str, section: ConfigDict, system: System | None) -> System | None:
     if kind not in fitting.NEEDS_MODEL:
-        return None, None
+        return None
     system = system if section.model is None else load_system(section.model)
     if system is None or not (system.has_activations and system.traceable):
         raise InputError(
             f"{kind} needs a model's hidden layers. Set validator.model to weights of a network "
             "that we know, or use another validator.kind."
         )
-    return device_part(system), system_fingerprint(system, shape)
+    return system
+
+
+def _identified(source: System | None, shape: Shape) -> tuple[DevicePart | None, str | None]:
+    return (device_part(source), system_fingerprint(source, shape)) if source else (None, None)
 
 
 def _stored(path: Path, section: ConfigDict, system: System | None) -> ConfiguredValidator:
     validator, about = fitting.load_validator(path)
     if section.kind not in ("none", about["method"]):
         raise InputError(f"{path} holds a {about['method']} validator; leave validator.kind out.")
-    model, model_hash = _feature_model(about["method"], section, system, validator.shape)
+    source = _feature_source(about["method"], section, system)
+    model, model_hash = _identified(source, validator.shape)
     if model_hash != about["model"]:
         raise InputError(
             f"{path} was fitted on the features of another model. Set validator.model to that one."

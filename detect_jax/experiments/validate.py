@@ -20,8 +20,8 @@ from detect_jax.errors import InputError, require_positive
 from detect_jax.report import outline
 from detect_jax.report.validate_page import validate_finding, write_validate_page
 from detect_jax.store import RunStore
-from detect_jax.systems.system import with_readout
-from detect_jax.tasks import listed
+from detect_jax.systems.system import System, with_readout
+from detect_jax.tasks import Task, listed
 from detect_jax.validators import study
 from detect_jax.validators.base import Validator
 from detect_jax.validators.inputs import Inputs, open_inputs
@@ -73,38 +73,21 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         name: _scores(store, fitted, name, DataSeeds(dataset, shape), config.images)
         for name, dataset in sets.items()
     }
-    summary: dict[str, Any] = {"threshold": fitted.threshold, "confusion": None, "adequacy": None}
-    summary["sets"] = {
-        name: {
-            "images": len(own),
-            "accepted": float(np.mean(own <= fitted.threshold)),
-            "auroc": study.auroc(scores["real"], own)
-            if name != "real" and "real" in sets
-            else None,
-        }
-        for name, own in scores.items()
+    summary: dict[str, Any] = {
+        "threshold": fitted.threshold,
+        "sets": _set_figures(scores, fitted.threshold),
     }
+    summary |= {"confusion": None, "adequacy": None}
     if inputs:
         source, accepted = DataSeeds(inputs.dataset, shape), scores["inputs"] <= fitted.threshold
         _write_verdicts(store, inputs, source, scores["inputs"], accepted)
-        known = ~np.isnan(inputs.labelled_valid)
-        if known.any():
-            summary["confusion"] = study.confusion_rates(
-                inputs.labelled_valid[known] == 1, accepted[known]
-            )
+        if (known := ~np.isnan(inputs.labelled_valid)).any():
+            labelled = inputs.labelled_valid[known] == 1
+            summary["confusion"] = study.confusion_rates(labelled, accepted[known])
         if model:
             # Given labels outrank the validator's own verdicts.
             valid = inputs.labelled_valid if known.any() else accepted
-            order = source.numbers(len(valid))
-            rows = {
-                n: order[valid[order] == v][: config.images]
-                for n, v in (("valid", 1), ("invalid", 0))
-            }
-            groups = {name: source.images(own) for name, own in rows.items() if len(own)}
-            seen = DataSeeds(first, shape)
-            reference = seen.images(seen.numbers(_TRAINING_IMAGES)) if training else None
-            tested = with_readout(model[0], model[1].readout)
-            summary["adequacy"] = study.adequacy(tested, model[1], reference, groups)
+            summary["adequacy"] = _adequacy(*model, training, source, valid, config.images)
     store.write_table("scores", store.read_shards("scores", "scores", _SCORES))
     store.write_json("summary.json", summary)
     write_validate_page(store)
@@ -125,6 +108,35 @@ def _check(config: ConfigDict) -> None:
         components.require_set(config, "data.path", "test/ (real images, to set outliers against)")
     if config.validity_labels:
         components.require_set(config, "inputs", "generated/")
+
+
+def _set_figures(scores: dict[str, np.ndarray], threshold: float) -> dict[str, Any]:
+    real = scores.get("real")
+    return {
+        name: {
+            "images": len(own),
+            "accepted": float(np.mean(own <= threshold)),
+            "auroc": None if real is None or name == "real" else study.auroc(real, own),
+        }
+        for name, own in scores.items()
+    }
+
+
+def _adequacy(
+    system: System,
+    task: Task,
+    training: Dataset | None,
+    source: DataSeeds,
+    valid: np.ndarray,
+    most: int,
+) -> dict[str, Any]:
+    order, reference = source.numbers(len(valid)), None
+    rows = {"valid": order[valid[order] == 1], "invalid": order[valid[order] == 0]}
+    groups = {name: source.images(own[:most]) for name, own in rows.items() if len(own)}
+    if training:
+        seen = DataSeeds(training, source.shape)
+        reference = seen.images(seen.numbers(_TRAINING_IMAGES))
+    return study.adequacy(with_readout(system, task.readout), task, reference, groups)
 
 
 def _noise(count: int, shape: Shape) -> Dataset:

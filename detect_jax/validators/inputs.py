@@ -31,8 +31,9 @@ def open_inputs(path: str, labels: str | None) -> Inputs:
     """A generator's run, or any data set. Folders named valid and invalid are labels too."""
     source = existing_path(path, "inputs")
     if (source / MANIFEST).exists():
-        names = RunStore(source).read_table("cases")["image"].to_pylist()
-        dataset = Dataset(lambda row: _case_picture(source, names[row]), np.arange(len(names)))
+        run = RunStore(source)
+        names = run.read_table("cases")["image"].to_pylist()
+        dataset = Dataset(lambda row: _case_picture(run, names[row]), np.arange(len(names)))
         if not names:
             raise InputError(f"The run in {source} has no cases; give one that found some.")
     else:
@@ -59,10 +60,8 @@ def _file_names(source: Path) -> list[str]:
     return sorted(filter(pictures.is_image_name, names))
 
 
-def _case_picture(run: Path, name: str) -> np.ndarray:
-    file = (run / name).resolve()
-    if not (file.is_relative_to(run.resolve()) and file.is_file()):
-        raise InputError(f"The image {name} is missing from {run}. Restore it.")
+def _case_picture(run: RunStore, name: str) -> np.ndarray:
+    file = run.inside(name)
     return pictures.decode(file.read_bytes(), str(file))
 
 

@@ -114,6 +114,19 @@ def test_a_palette_is_kept_to_and_a_design_is_not_repeated(tmp_path, drive, monk
         dj.run(config(drive, palette="navy,yelow"), tmp_path)
 
 
+@pytest.mark.slow
+def test_a_validator_holds_a_billboard_back(tmp_path, drive):
+    plain = np.random.default_rng(0).integers(110, 146, (200, 1, 1, 1)) + np.zeros((*SIZE, 3), int)
+    np.savez(tmp_path / "plain.npz", images=plain.astype("u1"))
+    validator = {"kind": "daiv", "data": tmp_path / "plain.npz", "width": 8, "epochs": 100}
+    settings = config(drive, direction="up") | {"validator": validator}
+    free, held = (dj.run(settings | {"validity_weight": w}, tmp_path / str(w)) for w in (0, 1))
+    assert free["invalid"] == free["cases"] == FRAMES and free["faulty_seeds"] == 0
+    assert (
+        held["billboards"]["up"]["designed"]["m0"] < free["billboards"]["up"]["designed"]["m0"] / 4
+    )
+
+
 def test_a_corner_table_as_a_spreadsheet_saves_it(tmp_path, drive):
     plain, text = read_drive_by(drive, drive / "corners.csv"), (drive / "corners.csv").read_text()
     text = (

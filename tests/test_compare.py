@@ -40,16 +40,19 @@ def test_the_tables_follow_from_the_runs(tmp_path):
     assert (row["against_baseline"]["image_distance"]["d"] > 0) == (np.mean(ours) < np.mean(theirs))
     assert row["against_baseline"]["queries"]["z"] > 2
 
+    for column, run in zip(summary["features"], ("smoothgrad", "model-1"), strict=True):
+        channels = [case["channel"] for case in toys.rows(tmp_path / "runs" / run)]
+        assert column["inputs"] == [sum(channels.count(c) > 1 for c in channels), len(channels)]
     # The judge is the first model itself, so that model relies on nothing else.
-    first, second = summary["features"]
-    assert first["r_relevance"] == 1 > second["r_relevance"]
+    assert summary["features"][0]["r_relevance"] == 1
     with (tmp_path / "table-2.csv").open(encoding="utf-8-sig") as file:
         assert [row["Method"] for row in csv.DictReader(file)][:3] == [
             "DETECT",
             "DETECT*",
             "Mimicry",
         ]
-    assert (tmp_path / "report.html").read_text().count('class="plot"') == 5
+    assert (tmp_path / "report.html").read_text().count('class="plot"') == 3
+    assert [each is None for each in summary["spray_clusters"]] == [False, True]
     assert "model queries" in "\n".join(registry.closing_lines("compare", tmp_path))
 
 

@@ -186,6 +186,15 @@ def test_sinvad_reaches_a_wanted_surprise(tmp_path, data, boundary):
     assert np.median([case["surprise"] for case in toys.rows(tmp_path)]) == pytest.approx(40, abs=1)
 
 
+def test_sinvad_is_steered_to_valid_images(tmp_path, data, boundary):
+    validator = {"kind": "deepknn", "data": data, "model": blobs.classifier(1)}
+    filtered, steered = (
+        sinvad_run(tmp_path / str(w), data, boundary, {}, validator=validator, validity_weight=w)
+        for w in (0.0, 1.0)
+    )
+    assert steered["faulty_seeds"] > filtered["faulty_seeds"]
+
+
 def test_sinvad_takes_a_black_box(tmp_path, data, boundary):
     needs.module("onnx")
     system = {"model": toys.write_onnx(tmp_path / "model.onnx"), "mean": -0.4}
@@ -226,9 +235,11 @@ def test_mixing_styles_is_mixing_w(generator):
 
 
 @pytest.mark.slow
-def test_mimicry_spends_its_budget_and_ends_on_the_boundary(tmp_path):
+def test_mimicry_spends_its_budget_and_ends_on_the_boundary(tmp_path, generator):
     needs.module("pymoo")
-    shared = {key: toys.config()[key] for key in ("generator", "system")}
+    typical = toys.model()(mimicry.render(generator, toys.styles(generator, 50))).mean(axis=0)
+    system = dj.load_system(lambda images: toys.model()(images) - typical)  # so all classes occur
+    shared = {"generator": {"path": generator}, "system": {"model": system}}
     settings = {"population": 20, "generations": 12}
     config = {
         "experiment": "mimicry",
@@ -238,11 +249,26 @@ def test_mimicry_spends_its_budget_and_ends_on_the_boundary(tmp_path):
     }
     dj.run(config | {"seeds": 4}, tmp_path / "all")
     cases = toys.rows(tmp_path / "all")
-    after = dj.load_system(toys.model())(toys.read_images(tmp_path / "all", cases)).argmax(axis=1)
+    after = system(toys.read_images(tmp_path / "all", cases)).argmax(axis=1)
     assert len(cases) == 4 and all(after != [case["prediction_before"] for case in cases])
     assert all(c["boundary_distance"] <= 0.03 and 240 < c["evaluations"] <= 369 for c in cases)
     dj.run(config | {"seeds": 1, "first_seed": 2}, tmp_path / "one")
     assert toys.rows(tmp_path / "one")[0]["mean_mix"] == cases[2]["mean_mix"]
+
+
+@pytest.mark.slow
+def test_mimicry_is_steered_to_valid_images(tmp_path):
+    needs.module("pymoo")
+    shared = {key: toys.config()[key] for key in ("generator", "system")}
+    generator = shared["generator"]["path"]
+    images = mimicry.render(generator, toys.styles(generator, 300))
+    np.savez(tmp_path / "data.npz", images=images)
+    validator = {"kind": "deepknn", "data": tmp_path / "data.npz", "model": blobs.classifier()}
+    config = {"experiment": "mimicry", **shared, "task": {"target": 0}, "seeds": 8}
+    config |= {"mimicry": {"population": 20, "generations": 8}}
+    config |= {"validator": validator | {"acceptance": 0.4}}
+    filtered, steered = (dj.run(config | {"validity_weight": w}, tmp_path / str(w)) for w in (0, 1))
+    assert steered["faulty_seeds"] > filtered["faulty_seeds"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ MEASURES = {
     "queries": -1,
     "seconds": -1,
     "image_distance": -1,
+    "nearest_distance": -1,
     "ms_ssim": 1,
     "boundary_distance": -1,
 }
@@ -99,12 +100,13 @@ def _by_seed(run: RunStore) -> dict[str, np.ndarray]:
     queries = own + (summary["queries"] - own.sum()) / max(len(cases), 1)
     seconds = sum(stage["seconds"] for stage in summary.get("stages", {"all": summary}).values())
     per_case = {"queries": queries, "seconds": queries * seconds / summary["queries"]}
-    _, seed = np.unique(column(cases, "seed"), return_inverse=True)
-    return {
-        name: np.bincount(seed, per_case[name] if name in per_case else column(cases, name))
-        / np.bincount(seed)
-        for name in MEASURES
-    }
+    per_case |= {n: column(cases, n) for n in ("image_distance", "ms_ssim", "boundary_distance")}
+    seed = column(cases, "seed")
+    groups = [seed == each for each in np.unique(seed)]
+    means = {name: np.array([own[g].mean() for g in groups]) for name, own in per_case.items()}
+    # Mimicry reports only a seed's best image, so DETECT's best is compared too.
+    nearest = np.array([per_case["image_distance"][group].min() for group in groups])
+    return means | {"nearest_distance": nearest}
 
 
 def _tests(own: dict[str, np.ndarray], baseline: dict[str, np.ndarray]) -> dict[str, Any] | None:

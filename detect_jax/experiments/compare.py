@@ -1,6 +1,7 @@
 """The DETECT paper's comparisons (section 5), on the bundled weights or on your own."""
 
 import dataclasses
+import tempfile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,21 +50,10 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     begin_run(store, config, {}, free=tuple(set(overrides.settings_in(config)) - {"experiment"}))
 
     def finished(name: str, experiment: ModuleType, changes: dict[str, Any]) -> RunStore:
-        own = ConfigDict(
-            {"experiment": experiment.__name__.rpartition(".")[2], **experiment.defaults()}
-        )
-        known = overrides.settings_in(own)
-        shared = {
-            k: v
-            for k, v in overrides.settings_in(config).items()
-            if k in known and k != "experiment"
-        }
-        for key, value in (shared | changes).items():
-            overrides.assign(own, key, value)
-        with writing(inner := RunStore(store.path / "runs" / name)):
-            experiment.run(own, inner)
-        return inner
+        return _finished(config, store.path / "runs" / name, experiment, changes)
 
+    if not (store.path / "runs" / _SCREENINGS[-1] / "summary.json").exists():
+        _compile(config)
     mining = {"oracles": "confidence", "screening.method": "smoothgrad"}
     screened = {m: finished(m, detect, mining | {"screening.method": m}) for m in _SCREENINGS}
     contenders = {
@@ -81,8 +71,11 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         features.append(
             {"model": components.model_name(model), **paper_tables.features_column(mined)}
         )
-        sprayed = finished(f"spray-{index}", spray, chosen | {"data.path": pictures})
-        clusters.append(sprayed.read_json("summary.json")["clusters"])
+        try:
+            sprayed = finished(f"spray-{index}", spray, chosen | {"data.path": pictures})
+            clusters.append(sprayed.read_json("summary.json")["clusters"])
+        except spray.TooFewMapsError:
+            clusters.append(None)
     summary = {
         "screening": {name: paper_tables.screening_row(each) for name, each in screened.items()},
         "channels_per_layer": paper_tables.channels_per_layer(screened["smoothgrad"]),
@@ -97,6 +90,28 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
 def closing_lines(store: RunStore) -> list[str]:
     return outline.closing_lines(store, compare_finding(store))
+
+
+def _finished(
+    config: ConfigDict, workdir: Path, experiment: ModuleType, changes: dict[str, Any]
+) -> RunStore:
+    """Runs an experiment with those of the comparison's settings that it has, and `changes`."""
+    own = ConfigDict({"experiment": experiment.__name__.split(".")[-1], **experiment.defaults()})
+    known = overrides.settings_in(own).keys() - {"experiment"}
+    shared = {key: value for key, value in overrides.settings_in(config).items() if key in known}
+    for key, value in (shared | changes).items():
+        overrides.assign(own, key, value)
+    with writing(store := RunStore(workdir)):
+        experiment.run(own, store)
+    return store
+
+
+def _compile(config: ConfigDict) -> None:
+    """One seed ahead of the timed runs, or the first of them would pay for compiling for all."""
+    unjudged = {"seeds": 1, "judge.kind": "none", "oracles": "misclassification"}
+    for method in ("gradient", "finite_difference"):
+        with tempfile.TemporaryDirectory() as folder:
+            _finished(config, Path(folder), detect, unjudged | {"screening.method": method})
 
 
 def _complete(config: ConfigDict) -> None:

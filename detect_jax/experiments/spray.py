@@ -30,6 +30,10 @@ _MAPS = pa.schema(
 _FREE = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
 
 
+class TooFewMapsError(InputError):
+    """A comparison goes on without the clusters of such a model."""
+
+
 def defaults() -> dict[str, Any]:
     return {
         "images": 2000,
@@ -61,7 +65,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
     maps = _maps(store, system, task, source, config.images)
     if len(maps) < settings.fewest_maps:
-        raise InputError(
+        raise TooFewMapsError(
             f"The model puts only {len(maps)} images in the class, and SpRAy needs "
             f"{settings.fewest_maps}. Give more data, or another task.target."
         )

@@ -10,11 +10,12 @@ from detect_jax.report.spray_page import spray_sections
 from detect_jax.store import RunStore
 
 Table = list[list[str]]
-_FORMS = (",.1f", ".3f", ".3f", ".3f", ".3f")
+_FORMS = (",.1f", ".3f", ".3f", ".3f", ".3f", ".3f")
 _MEASURE_TITLES = (
     "Queries per case",
     "Seconds per case",
     "Image distance",
+    "Nearest case",
     "MS-SSIM",
     "Boundary distance",
 )
@@ -61,7 +62,7 @@ def write_compare_page(store: RunStore) -> None:
         Section(
             "Table 1: screening methods",
             "The drop is what a full step on a candidate takes off the margin. Seconds are by the "
-            "clock, and include compilation.",
+            "clock.",
             tables[0],
         ),
         Section(
@@ -71,13 +72,18 @@ def write_compare_page(store: RunStore) -> None:
         ),
         Section(
             "Table 2: boundary cases",
-            "Mean and standard deviation over seeds, each with the mean of its cases. z is the "
+            "Mean and standard deviation over seeds, each with the mean of its cases, and the "
+            "image distance of its nearest. z is the "
             "Mann-Whitney U test's and d is Cohen's; both are positive where Mimicry is beaten.",
             tables[1],
         ),
         Section("Table 3: features", "Selected channels influenced more than one seed.", tables[2]),
     ]
     for index, features in enumerate(summary["features"]):
+        if summary["spray_clusters"][index] is None:
+            why = "The model puts too few of the images in the class. Raise `images`."
+            sections.append(Section(f"Figure 10: no SpRAy on {features['model']}", why))
+            continue
         for section in spray_sections(
             RunStore(store.path / f"runs/spray-{index}"), store, f"spray-{index}"
         ):
@@ -108,7 +114,7 @@ def _table_2(rows: dict[str, Any]) -> Table:
         table.append([name, *counts, *map(_spread, (row[m] for m in MEASURES), _FORMS)])
     for name, row in rows.items():
         if tests := row["against_baseline"]:
-            cells = [f"z {t['z']:.2f}, d {shown(t['d'], '.2f')}" for t in map(tests.get, MEASURES)]
+            cells = [f"z {t['z']:.2f}, d {shown(t['d'], '.3g')}" for t in map(tests.get, MEASURES)]
             table.append([f"{name} against Mimicry", "", "", "", *cells])
     return table
 

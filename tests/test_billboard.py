@@ -133,9 +133,12 @@ def test_a_corner_table_as_a_spreadsheet_saves_it(tmp_path, drive):
         text.replace(",", ";")
         .replace(".", ",")
         .replace("tl_x", "TL X")
+        .replace(";17,0;", ";\uff11\uff17\uff0e0;")
         .replace("\nf1;", "\nC:\\a\\F1.PNG;")
     )
-    (tmp_path / "saved.csv").write_text(f"Drive 7\n\n{text}\nTotal;6", "utf-16", newline="\r\n")
+    (tmp_path / "saved.csv").write_text(
+        f"Drive 7\n\n{text}\n;0;9;9;9;9;9;9;9;9\nTotal;6", "utf-16", newline="\r\n"
+    )
     saved = read_drive_by(drive, tmp_path / "saved.csv")
     assert saved.files == plain.files and (saved.corners == plain.corners).all()
 

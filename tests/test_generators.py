@@ -186,6 +186,7 @@ def test_sinvad_reaches_a_wanted_surprise(tmp_path, data, boundary):
     assert np.median([case["surprise"] for case in toys.rows(tmp_path)]) == pytest.approx(40, abs=1)
 
 
+@pytest.mark.slow
 def test_sinvad_is_steered_to_valid_images(tmp_path, data, boundary):
     validator = {"kind": "deepknn", "data": data, "model": blobs.classifier(1)}
     filtered, steered = (

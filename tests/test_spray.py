@@ -12,6 +12,9 @@ from detect_jax.baselines import lrp, spray
 from detect_jax.metrics.significance import cohens_d, mann_whitney
 from detect_jax.models.layers import ConvNorm
 from detect_jax.models.presets import freshly_drawn
+from detect_jax.models.resnet import ResNet, ResNetSpec
+from detect_jax.models.vit import ViT, ViTSpec
+from detect_jax.models.weights import shapes_of, with_weights
 from tests import blobs, needs, toys
 
 IMAGES = np.random.default_rng(0).random((4, *toys.SHAPE), np.float32)
@@ -128,6 +131,26 @@ def test_without_biases_relevance_is_conserved():
     looping = dj.load_system(lambda x: jax.lax.fori_loop(0, 2, lambda _, y: y * 2, x)[:, 0, 0])
     with pytest.raises(dj.InputError, match="cannot follow"):
         lrp.relevance(looping, IMAGES, WATCHED)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("network", "spec", "least"),
+    [
+        (ResNet, ResNetSpec((1, 1), outputs=3, width=4), 0.999),
+        (ViT, ViTSpec(8, 4, 8, 1, 2, 16, outputs=3), 0.4),  # a softmax absorbs its half
+    ],
+)
+def test_relevance_reaches_the_pixels_of_the_networks_that_we_load(network, spec, least):
+    random, build = np.random.default_rng(0), lambda: network(spec, nnx.Rngs(0))
+    weights = {
+        name: np.full(shape, name.endswith(("scale", "variance")), "f")
+        + name.endswith("kernel") * random.normal(0.3, 0.2, shape)
+        for name, shape in shapes_of(build).items()
+    }
+    system = dj.load_system(with_weights(build, weights))
+    shares = lrp.relevance(system, IMAGES, WATCHED).sum((1, 2)) / (system(IMAGES) * WATCHED).sum(1)
+    assert ((least < shares) & (shares < 1.001)).all()
 
 
 @pytest.mark.parametrize("count", [2, 5])

@@ -1,6 +1,8 @@
 """A drive past a billboard: frames, and a table of the board's corners in each."""
 
+import logging
 import re
+import unicodedata
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -13,6 +15,8 @@ from detect_jax.errors import InputError
 from detect_jax.files import PathLike, existing_path
 
 COLUMNS = tuple(f"{corner}_{axis}" for corner in ("tl", "tr", "bl", "br") for axis in "xy")
+
+logger = logging.getLogger(__name__)
 
 
 class DriveBy(NamedTuple):
@@ -38,7 +42,8 @@ def read_drive_by(frames: PathLike, corners: PathLike) -> DriveBy:
     header, rows = _header_and_rows(table)
 
     def file_in(cell: str) -> Path | None:
-        return by_name.get(PurePosixPath(cell.removeprefix("'").replace("\\", "/")).name.casefold())
+        name = PurePosixPath(cell.removeprefix("'").replace("\\", "/")).name.casefold()
+        return by_name.get(name) or by_name.get(name.removesuffix(".0"))
 
     def evidence(column: int) -> tuple[int, bool]:
         named = sum(file_in(row.cells[column]) is not None for row in rows)
@@ -50,6 +55,9 @@ def read_drive_by(frames: PathLike, corners: PathLike) -> DriveBy:
     angles = []
     for row in rows:
         place, file = f"Line {row.line} of {table}", file_in(row.cells[key])
+        if not row.cells[key]:  # units, or totals
+            logger.warning("%s names no frame, and is left out.", place)
+            continue
         if file is None:
             raise InputError(
                 f"{place} names the frame {row.cells[key]!r}, which is not in {folder}. Correct or "
@@ -58,8 +66,17 @@ def read_drive_by(frames: PathLike, corners: PathLike) -> DriveBy:
         if file in found:
             raise InputError(f"{place} names {file.name} again; keep one line for each frame.")
         found[file] = _corners([row.cells[header.index(name)] for name in COLUMNS], place)
-        angles.append(np.nan if angle is None else number_in(row.cells[angle]))
+        angles.append(np.nan if angle is None else _number(row.cells[angle]))
+        if angle is not None and np.isnan(angles[-1]):
+            logger.warning("%s has no steering angle, so its frame has no label.", place)
+    if not found:
+        raise InputError(f"{table} names no frame. Add a column of the frames' file names.")
     return DriveBy(tuple(found), np.stack(list(found.values())), np.array(angles))
+
+
+def _number(cell: str) -> float:
+    number = number_in(unicodedata.normalize("NFKC", cell))
+    return number if np.isfinite(number) else np.nan
 
 
 def _header_and_rows(table: Path) -> tuple[list[str], list[Row]]:
@@ -79,7 +96,7 @@ def _header_and_rows(table: Path) -> tuple[list[str], list[Row]]:
 
 
 def _corners(cells: list[str], place: str) -> np.ndarray:
-    corners = np.array([number_in(cell) for cell in cells])
+    corners = np.array([_number(cell) for cell in cells])
     for name, cell, value in zip(COLUMNS, cells, corners, strict=True):
         if not np.isfinite(value):
             raise InputError(f"{place} has {cell!r} for {name}; give a number of pixels.")

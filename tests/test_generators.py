@@ -154,6 +154,7 @@ def test_sinvad_ends_on_the_boundary(boundary):
     (path,) = summary["interpolations"]
     assert path["latent"][0] == path["pixel"][0] != path["pixel"][-1] == path["latent"][-1]
     assert (workdir / "figures/confusion.png").exists()
+    assert "SINVAD changed the answer" in registry.closing_lines("sinvad", workdir)[1]
 
 
 def sinvad_run(workdir, data, boundary, settings, **sections):

@@ -19,7 +19,8 @@ _SKIPPED = {
 def suite_finding(store: RunStore, method: str, details: Sequence[str] = ()) -> list[str]:
     summary, hashes = store.read_json("summary.json"), store.manifest()["hashes"]
     seeds, tested = summary["seeds"], counted(summary["seeds"]["tested"], "seed")
-    found = "found faults in" if summary["labelled"] else "changed the answer of"
+    proven = 0 < summary["labelled"] == summary["cases"] - summary["invalid"]
+    found = "found faults in" if proven else "changed the answer of"
     lines = [
         f"{method} {found} {tested_model(store)} on {summary['faulty_seeds']:,} of {tested}.",
         f"{counted(summary['cases'], 'case')}, from {summary['queries']:,} model queries.",
@@ -30,7 +31,7 @@ def suite_finding(store: RunStore, method: str, details: Sequence[str] = ()) -> 
     if hashes["judge"]:
         lines.append(
             f"The judge labelled {summary['labelled']:,}, and the model is wrong on "
-            f"{summary['wrong']:,}."
+            f"{summary['wrong']:,}. Where its new answer is right, the case is not counted."
         )
     elif summary["labelled"]:
         lines.append("A case keeps its seed's label. Look at the cases: a large change may not.")

@@ -57,7 +57,7 @@ METRICS = {
 PREFERRED = {
     "faults": ("deepgini", "lsa", "random"),
     "estimation": ("deepreduce", "random"),
-    "retraining": ("pace", "random"),
+    "retraining": ("mcp", "lsa", "random"),
 }
 
 

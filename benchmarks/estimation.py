@@ -16,7 +16,7 @@ from detect_jax.selection.catalogue import ACTIVATIONS, METRICS
 from detect_jax.selection.observing import observe
 from detect_jax.selection.pool import NO_REFERENCE, Pool
 from detect_jax.systems.loading import load_system
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 BUDGETS = (50, 100, 150)
 # Root mean squared errors from the results that PACE's authors released.

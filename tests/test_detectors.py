@@ -6,7 +6,7 @@ import pytest
 import detect_jax as dj
 from detect_jax import box_layouts
 from detect_jax.cli import main
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from tests import driving, toys
 
 CAR = 2

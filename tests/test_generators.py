@@ -12,7 +12,7 @@ from detect_jax.baselines.data_seeds import DataSeeds
 from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.detect.schema import CASES
 from detect_jax.models.stylegan2.generator import styles_from_w
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from tests import blobs, needs, toys
 
 SMALL_VAE = {"hidden": 24, "latent": 6, "epochs": 150}

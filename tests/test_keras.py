@@ -39,11 +39,10 @@ def write(path, layers=LAYERS):
 
 
 def test_a_keras_file_gives_the_logits_that_scipy_does(tmp_path):
-    model, options = load_keras(write(tmp_path / "m.h5"))
     image, (kernel, bias) = RANDOM.random((6, 6)), WEIGHTS["conv"]
     maps = np.stack([signal.correlate2d(image, kernel[..., 0, c], "valid") for c in (0, 1)], -1)
     pooled = np.maximum(maps + bias, 0).reshape(2, 2, 2, 2, 2).max(axis=(1, 3))
-    found = dj.load_system(model, **options)(image[None, ..., None])
+    found = dj.load_system(write(tmp_path / "m.h5"))(image[None, ..., None])
     np.testing.assert_allclose(found[0], pooled.ravel() @ WEIGHTS["out"][0], atol=1e-5)
 
 

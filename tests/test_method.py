@@ -12,7 +12,7 @@ from detect_jax.detect.settings import Screening
 from detect_jax.engine.root_finding import Point, false_position, hill_climb
 from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.models.stylegan2.space import StyleSpace
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from tests import toys
 
 

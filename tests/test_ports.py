@@ -12,7 +12,7 @@ import detect_jax as dj
 from detect_jax import box_layouts
 from detect_jax.checkpoints import classifiers, model_folder
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from tests import needs
 from tests.torch_models import assert_same_function, well_scaled
 from tests.toys import assert_close

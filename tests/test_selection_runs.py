@@ -20,7 +20,7 @@ from detect_jax.models.stack import StackSpec
 from detect_jax.selection.answers import Meanings, read_answers
 from detect_jax.selection.observing import described
 from detect_jax.store import RunStore
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from detect_jax.training.array_loop import Schedule, fit
 from tests import needs, toys
 

@@ -26,7 +26,7 @@ from detect_jax.models.weights import weights_of
 from detect_jax.selection.retraining import Examples, Retraining, retrained
 from detect_jax.selection.study import attacks, corruptions, fault_clusters, ranking, subject
 from detect_jax.selection.study.runner import SUBJECTS
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from tests import needs, toys
 
 

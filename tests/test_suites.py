@@ -15,7 +15,7 @@ from detect_jax.data import png
 from detect_jax.data.sources import open_dataset
 from detect_jax.detect.suite import Suite
 from detect_jax.repair import counterfactuals, mixture
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from tests import toys
 
 NAMES = ("a", '=1+1 <b>"&\x07', "c")
@@ -111,7 +111,7 @@ def test_counterfactuals_are_held_out_by_seed_and_make_a_fifth(home):
     kinds = {(row["oracle"], row["verdict"]) for part in parts for row in part.to_pylist()}
     assert kinds == {("confidence", "spurious"), ("misclassification", "relevant")}
     made = mixture.as_dataset(suite, parts.training, task, None)
-    originals = mixture.labelled_for(task, open_dataset(home / "data.npz"), "data")
+    originals = mixture.labelled_for(task, 3, open_dataset(home / "data.npz"), "data")
     known = {made.picture(index).tobytes() for index in range(len(made))}
     for share in (0.2, 0):
         mix = mixture.mixed(originals, made, share, seed=0)
@@ -159,7 +159,7 @@ def test_classes_are_matched_by_name_before_order(tmp_path):
     )
     for names, expected in (("short,long", [1, 0]), (None, [0, 1])):
         task = make_task("binary", class_names=names)
-        labelled = mixture.labelled_for(task, open_dataset(tmp_path / "d.npz"), "d")
+        labelled = mixture.labelled_for(task, 1, open_dataset(tmp_path / "d.npz"), "d")
         assert labelled.labels.values.tolist() == expected
 
 

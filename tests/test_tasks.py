@@ -4,7 +4,7 @@ import pytest
 from scipy import special
 
 from detect_jax import InputError
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 LOGITS = np.random.default_rng(0).normal(0, 3, (40, 4)).astype("f")
 TASKS = {

@@ -14,7 +14,7 @@ from detect_jax.models.pixelcnn import PixelCnn, PixelCnnSpec, log_probability
 from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
 from detect_jax.models.weights import weights_of
 from detect_jax.store import RunStore
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from detect_jax.training import loss_loop
 from detect_jax.validators import deep_knn, study
 from detect_jax.validators.base import Recipe

@@ -6,9 +6,10 @@ import logging
 import numpy as np
 
 from detect_jax.data.batching import Shape, read_batch
-from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.data.dataset import Dataset
+from detect_jax.data.task_labels import as_predictions
 from detect_jax.systems.system import System, device_part
-from detect_jax.tasks import Binary, Multiclass, Task
+from detect_jax.tasks import Task
 
 _SAMPLES = 16
 
@@ -45,7 +46,7 @@ class DataSeeds:
     def labels(self, task: Task, outputs: int) -> np.ndarray:
         """[all images], NaN throughout if the data's labels are not this task's."""
         labels = self.dataset.labels
-        matched = None if labels is None else _as_predictions(labels, task, outputs)
+        matched = None if labels is None else as_predictions(labels, task, outputs)
         if labels is not None and matched is None:
             logger.warning("The data's labels do not fit the model's outputs, and are ignored.")
         return np.full(len(self.dataset), np.nan) if matched is None else matched.astype(float)
@@ -58,22 +59,3 @@ def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tupl
     own = size if steps.rows or not steps.size else steps.size
     scale = min(detail * max(own[0] / size[0], own[1] / size[1]) / steps.crop, 1.0)
     return round(size[0] * scale), round(size[1] * scale)
-
-
-def _as_predictions(labels: Labels, task: Task, outputs: int) -> np.ndarray | None:
-    known, names = ([n.casefold() for n in each] for each in (task.class_names, labels.names))
-    if labels.are_attributes:
-        if not isinstance(task, Binary):
-            return None
-        target = task.targets[0] if task.targets else 0
-        if target < len(known) and known[target] in names:
-            return labels.values[:, names.index(known[target])]
-        return labels.values[:, target % len(names)] if len(names) in (1, outputs) else None
-    if not (isinstance(task, Multiclass) or (isinstance(task, Binary) and outputs == 1)):
-        return None
-    classes = max(outputs, 2)
-    if len(known) == classes and set(names) <= set(known):
-        return np.array([known.index(name) for name in names])[labels.values]
-    if all(name.isdecimal() and int(name) < classes for name in names):
-        return np.array(list(map(int, names)))[labels.values]
-    return labels.values if len(names) == classes else None

@@ -18,8 +18,8 @@ class _Value:
 
     def __init__(self, parts: list["_Value"], frozen: bool = False) -> None:
         self.parts = parts
-        self.size = 1 + sum(part.size for part in parts) if frozen else 1
-        self.depth = 1 + max((part.depth for part in parts), default=0) if frozen else 0
+        self.size: int = 1 + sum(part.size for part in parts) if frozen else 1
+        self.depth: int = 1 + max((part.depth for part in parts), default=0) if frozen else 0
         _require_within(self.size, self.depth)
 
 

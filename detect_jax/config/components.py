@@ -18,7 +18,8 @@ from detect_jax.errors import InputError, require_choice
 from detect_jax.models.stylegan2.generator import Generator
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System
-from detect_jax.tasks import RETURNS, Task, listed
+from detect_jax.tasks import RETURNS, Task
+from detect_jax.words import listed
 
 _MODEL_OPTIONS = {
     **dict.fromkeys(("size", "mean", "std", "rows"), object),

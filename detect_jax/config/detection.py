@@ -20,7 +20,7 @@ from detect_jax.errors import InputError, require_positive
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.store import RunStore
 from detect_jax.systems.system import System, system_fingerprint, with_readout
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 # These settings leave stored shards valid. Weights are compared by hash, not by path.
 FREE = (

@@ -11,7 +11,9 @@ from detect_jax.config.manifest import begin_run
 from detect_jax.errors import InputError, require_positive
 from detect_jax.store import RunStore
 from detect_jax.systems.system import System, system_fingerprint, with_readout
-from detect_jax.tasks import Task, listed, make_task
+from detect_jax.task_settings import make_task
+from detect_jax.tasks import Task
+from detect_jax.words import listed
 
 # These settings leave stored shards valid. Files are compared by hash, not by path.
 _FREE = (

@@ -19,7 +19,8 @@ from detect_jax.judges.question import question_for
 from detect_jax.models.weights import fingerprint
 from detect_jax.store import RunStore
 from detect_jax.systems.system import system_fingerprint, with_readout
-from detect_jax.tasks import listed, make_task
+from detect_jax.task_settings import make_task
+from detect_jax.words import listed
 
 # These change no answer. The judge itself is compared by its identity.
 FREE = (

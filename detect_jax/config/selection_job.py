@@ -24,7 +24,9 @@ from detect_jax.selection.job import Job
 from detect_jax.selection.observing import as_floats, pool_from
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System, device_part, system_fingerprint
-from detect_jax.tasks import RETURNS, Task, listed, make_task
+from detect_jax.task_settings import make_task
+from detect_jax.tasks import RETURNS, Task
+from detect_jax.words import listed
 
 _SAMPLES = 32
 

@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from detect_jax.data.cell_numbers import number_in
 from detect_jax.data.table_file import read_numbered_rows
 from detect_jax.errors import InputError, suggestion
 from detect_jax.tasks import Task
+from detect_jax.words import plain
 
 _UNSURE = {"unknown", "unsure", "not sure", "ambiguous", "abstain", "?", "n/a", "na", "#n/a"}
 _YES, _NO = {"yes", "y", "true", "1", "+1"}, {"no", "n", "false", "0", "-1"}
@@ -83,9 +84,8 @@ def label_in(text: str, task: Task) -> float | None:
     if word in _UNSURE:
         return None
     if not task.classifies:
-        with contextlib.suppress(ValueError):
-            if math.isfinite(number := float(word.replace(",", "."))):
-                return number
+        if math.isfinite(number := number_in(text)):
+            return number
         raise InputError(f"{text!r} is no number; give one, or unsure")
     if task.yes_or_no and word in _YES | _NO:
         return float(word in _YES)
@@ -100,6 +100,5 @@ def label_in(text: str, task: Task) -> float | None:
 
 
 def _plain(text: str) -> str:
-    """Without what case, spacing and a spreadsheet's own marks add."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
-    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", text.removeprefix("'").rstrip(".:"))
+    """A spreadsheet may have turned 3 into 3.0."""
+    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", plain(text))

@@ -10,7 +10,7 @@ from detect_jax.engine.prober import Prober
 from detect_jax.errors import InputError, require_choice
 from detect_jax.models.stylegan2.space import StyleSpace, is_rgb, resolution_of
 from detect_jax.progress import Advance, ignore_progress
-from detect_jax.tasks import listed
+from detect_jax.words import listed
 
 FINE_RESOLUTION = 512
 

@@ -34,7 +34,7 @@ def caching() -> Iterator[None]:
     try:
         yield
     except OSError:
-        folder = jax.config.jax_compilation_cache_dir
+        folder = jax.config.values["jax_compilation_cache_dir"]
         for entry in Path(folder).glob("*-cache") if folder else ():
             with contextlib.suppress(OSError):
                 if entry.stat().st_mtime >= started:

@@ -24,7 +24,7 @@ from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.report import outline
 from detect_jax.report.compare_page import compare_finding, write_compare_page
 from detect_jax.store import RunStore
-from detect_jax.tasks import listed
+from detect_jax.words import listed
 
 _SCREENINGS = ("gradient", "smoothgrad", "finite_difference")
 _SHARED = ("generator", "system", "task", "judge", "engine", "screening", "confidence", "boundary")

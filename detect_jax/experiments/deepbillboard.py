@@ -19,7 +19,7 @@ from detect_jax.models.weights import fingerprint
 from detect_jax.report import outline
 from detect_jax.report.billboard_page import billboard_finding, write_billboard_page
 from detect_jax.store import RunStore
-from detect_jax.tasks import listed
+from detect_jax.words import listed
 
 _DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
 _SAMPLES = 16

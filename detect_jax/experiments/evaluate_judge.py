@@ -15,7 +15,8 @@ from detect_jax.judges import agreement
 from detect_jax.report.judges_page import table_of, write_judges_page
 from detect_jax.report.terminal import aligned
 from detect_jax.store import RunStore
-from detect_jax.tasks import listed, make_task
+from detect_jax.task_settings import make_task
+from detect_jax.words import listed
 
 _SAMPLES = 16
 

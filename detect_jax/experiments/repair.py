@@ -10,6 +10,7 @@ from detect_jax.checkpoints.classifiers import save_like_source
 from detect_jax.config import components, overrides
 from detect_jax.config.manifest import begin_run, writing
 from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.dataset import Dataset
 from detect_jax.detect.suite import Suite
 from detect_jax.errors import require_positive
 from detect_jax.experiments import detect
@@ -21,7 +22,7 @@ from detect_jax.report import repair_page
 from detect_jax.store import RunStore
 from detect_jax.systems.loading import stored_network
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 from detect_jax.training.classifier_loop import Recipe, best_epoch
 
 _FREE = ("suite", "model", "retest_seeds", "data.path", "data.labels", "test.")
@@ -62,11 +63,14 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     steps = {field.name: section.get(field.name) for field in dataclasses.fields(Preprocess)}
     preprocess = Preprocess().updated(**start.preprocess).updated(**steps)
     repair = Repair(start, preprocess, task, suite, parts, config.share, recipe, config.seed)
-    originals = mixture.labelled_for(task, components.dataset_from(config), config.data.path)
-    if config.test.path:
-        test = mixture.labelled_for(task, components.dataset_from(config, "test"), config.test.path)
-    else:
-        originals, test = originals.split(_TEST_SHARE)
+
+    def labelled(name: str) -> Dataset:
+        dataset = components.dataset_from(config, name)
+        return mixture.labelled_for(task, start.model.spec.outputs, dataset, config[name].path)
+
+    originals, test = (
+        map(labelled, ("data", "test")) if config.test.path else labelled("data").split(_TEST_SHARE)
+    )
     hashes = {
         "start": fingerprint(weights_of(start.model)),
         "data": dataset_fingerprint(originals),

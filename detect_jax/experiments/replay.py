@@ -13,7 +13,7 @@ from detect_jax.errors import InputError
 from detect_jax.report import replay_page
 from detect_jax.store import RunStore
 from detect_jax.systems.system import system_fingerprint
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 _SAMPLES = 64
 

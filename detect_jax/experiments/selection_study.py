@@ -20,7 +20,7 @@ from detect_jax.selection.study.runner import SUBJECTS, run_study, settings_in
 from detect_jax.selection.study.subject import SHIFTS
 from detect_jax.selection.study.trials import Plan
 from detect_jax.store import RunStore
-from detect_jax.tasks import listed
+from detect_jax.words import listed
 
 _FREE = ("data.path", "subjects", "shifts", "repeats")
 

@@ -19,7 +19,8 @@ from detect_jax.errors import InputError, require_positive
 from detect_jax.report import outline
 from detect_jax.report.sinvad_page import sinvad_finding, write_sinvad_page
 from detect_jax.store import RunStore
-from detect_jax.tasks import Multiclass, listed
+from detect_jax.tasks import Multiclass
+from detect_jax.words import listed
 
 _REAL_IMAGES, _SURPRISE_IMAGES = 1000, 5000
 

@@ -20,7 +20,7 @@ from detect_jax.errors import InputError, require_choice
 from detect_jax.experiments import detect
 from detect_jax.report.terminal import aligned
 from detect_jax.store import RunStore
-from detect_jax.tasks import listed
+from detect_jax.words import listed
 
 _AXES = {"models": "system.model", "targets": "task.target", "methods": "screening.method"}
 

@@ -24,8 +24,8 @@ from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.store import RunStore
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.tasks import listed
 from detect_jax.training.classifier_loop import Recipe, best_epoch, train_classifier
+from detect_jax.words import listed
 
 _FREE = ("training.epochs", "training.patience", "data.path", "data.labels", "classifier.path")
 

@@ -21,10 +21,11 @@ from detect_jax.report import outline
 from detect_jax.report.validate_page import validate_finding, write_validate_page
 from detect_jax.store import RunStore
 from detect_jax.systems.system import System, with_readout
-from detect_jax.tasks import Task, listed
+from detect_jax.tasks import Task
 from detect_jax.validators import study
 from detect_jax.validators.base import Validator
 from detect_jax.validators.inputs import Inputs, open_inputs
+from detect_jax.words import listed
 
 _SCORES = pa.schema({"set": pa.string(), "score": pa.float64()})
 _TRAINING_IMAGES, _SHOWN = 5000, 12

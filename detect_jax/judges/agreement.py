@@ -63,7 +63,7 @@ def read_survey(path: Path, task: Task) -> Survey:
 
 def ask(judge: Judge, survey: Survey) -> np.ndarray:
     """The judge's answer to each item, as the raters' are held."""
-    items, said = list(survey.answers), {}
+    items, said = list(survey.answers), dict[Item, float]()
     with progress_bar("Asking the judge", len(items)) as advance:
         for pairs in (False, True):
             alike = [item for item in items if (item.original is not None) == pairs]

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from detect_jax.data import pictures
-from detect_jax.data.dataset import Dataset, Labels, index_of
+from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.data.task_labels import as_predictions
 from detect_jax.detect.schema import column
 from detect_jax.detect.suite import Suite
 from detect_jax.errors import InputError
@@ -15,19 +16,18 @@ from detect_jax.tasks import Task
 PAPERS_SHARE = 0.2
 
 
-def labelled_for(task: Task, dataset: Dataset, path: str) -> Dataset:
+def labelled_for(task: Task, outputs: int, dataset: Dataset, path: str) -> Dataset:
     """The data with one label an image, numbered as the model's predictions are."""
     if dataset.labels is None:
         raise InputError(
             f"{path} has no labels. Give a subfolder for each class, or a label table."
         )
-    values, names = dataset.labels
-    if dataset.labels.are_attributes:
-        if not task.yes_or_no or (len(names) > 1 and max(task.targets, default=0) >= len(names)):
-            raise InputError(f"Name the one label column of {path} that is the task, in columns.")
-        values = values[:, _attribute(task, names)]
-    else:
-        values = _class_numbers(task, names, path)[values]
+    if (values := as_predictions(dataset.labels, task, outputs)) is None:
+        raise InputError(
+            f"The labels of {path} ({', '.join(dataset.labels.names[:12])}) do not fit the model's "
+            f"{', '.join(task.answers[:12]) or 'outputs'}. Rename them, or pick them in order with "
+            "the section's classes or columns."
+        )
     return dataclasses.replace(dataset, labels=Labels(values.astype(np.int32), task.answers))
 
 
@@ -59,29 +59,3 @@ def mixed(originals: Dataset, counterfactuals: Dataset, share: float, seed: int)
 
     values = np.concatenate([counterfactuals.labels.values[:made], originals.labels.values[picks]])
     return Dataset(read, np.arange(len(values)), originals.labels._replace(values=values))
-
-
-def _attribute(task: Task, names: tuple[str, ...]) -> int:
-    if len(names) == 1:
-        return 0
-    try:
-        return index_of(task.answers[1], names, "attribute")
-    except InputError:
-        if not task.targets:
-            raise
-        return task.targets[0]
-
-
-def _class_numbers(task: Task, names: tuple[str, ...], path: str) -> np.ndarray:
-    """By name where the names fit. Else in order, which needs all of the classes."""
-    try:
-        return np.array([index_of(name, task.answers, "class") for name in names])
-    except InputError:
-        if all(name.isdecimal() for name in names) and not task.yes_or_no:
-            return np.array(list(map(int, names)))
-        if task.answers and len(names) != len(task.answers):
-            raise InputError(
-                f"{path} has the classes {', '.join(names[:12])}, and the task "
-                f"{', '.join(task.answers[:12])}. Rename them, or list them in order in classes."
-            ) from None
-        return np.arange(len(names))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from detect_jax.report.html import write_page
 from detect_jax.report.pictures import Pictures
 from detect_jax.store import RunStore, flattened
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 
 class Section(NamedTuple):

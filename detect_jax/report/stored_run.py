@@ -5,7 +5,8 @@ from pathlib import PurePath
 from typing import Any
 
 from detect_jax.store import RunStore
-from detect_jax.tasks import Task, make_task
+from detect_jax.task_settings import make_task
+from detect_jax.tasks import Task
 
 Row = dict[str, Any]
 

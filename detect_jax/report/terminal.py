@@ -1,8 +1,8 @@
 """The few lines that end a run."""
 
-import textwrap
 from typing import Any
 
+from detect_jax.report import outline
 from detect_jax.report.finding import finding_of
 from detect_jax.report.stored_run import StoredRun
 from detect_jax.store import RunStore
@@ -34,7 +34,4 @@ def closing_lines(store: RunStore) -> list[str]:
         f"{run.summary['queries']:,} model queries in {seconds:.1f} s.",
         *usage_lines(run.summary["judge"]),
     ]
-    wrapped = [
-        textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="  ") for line in body
-    ]
-    return ["", finding.headline, *wrapped, f"Report: {store.path / 'report.html'}"]
+    return outline.closing_lines(store, [finding.headline, *body])

@@ -8,8 +8,8 @@ from detect_jax.data import png
 from detect_jax.report.html import counted, new_figure, saved_figure
 from detect_jax.report.outline import Section, shown, write_outline
 from detect_jax.store import RunStore
-from detect_jax.tasks import listed
 from detect_jax.validators.study import METRICS
+from detect_jax.words import listed
 
 _NAMES = {"pixelcnn": "PixelCNN++", "daiv": "DAIV", "deepknn": "DeepKNN", "deepsvdd": "Deep SVDD"}
 _METRIC_TITLES = ("NC", "KMNC", "LSA", "DSA", "DeepGini", "MC-Dropout")

@@ -13,6 +13,7 @@ from detect_jax.data.cell_numbers import number_in
 from detect_jax.data.table_file import Row, read_numbered_rows
 from detect_jax.errors import InputError, suggestion
 from detect_jax.tasks import Task
+from detect_jax.words import plain
 
 _UNKNOWN = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "skip")
 _YES_NO = {"yes": 1, "true": 1, "y": 1, "no": 0, "false": 0, "n": 0, "-1": 0}
@@ -28,7 +29,7 @@ class Meanings:
         self._names = [task.describe(index) for index in range(classes)]
         self._known: dict[str, float] = dict.fromkeys(_UNKNOWN, math.nan)
         self._known |= _YES_NO if classes == 2 else {}
-        self._known |= {_plain(name): index for index, name in enumerate(self._names)}
+        self._known |= {plain(name): index for index, name in enumerate(self._names)}
 
     def of_all(self, labels: np.ndarray, source: str) -> np.ndarray:
         """[n] for labels [n], or for rows [n, k] of attributes or of one-hot classes."""
@@ -47,7 +48,7 @@ class Meanings:
         if isinstance(label, str):
             number = number_in(label)
             # A spreadsheet may have turned the name 3 into 3.0.
-            for spelling in (_plain(label), f"{number:g}" if math.isfinite(number) else None):
+            for spelling in (plain(label), f"{number:g}" if math.isfinite(number) else None):
                 if spelling in self._known:
                     return self._known[spelling]
         elif math.isnan(number := float(label)):
@@ -98,7 +99,7 @@ def read_answers(path: Path, names: Sequence[str], meanings: Meanings) -> np.nda
 def _body(path: Path) -> tuple[list[Row], int, int]:
     rows = read_numbered_rows(path)
     for index, row in enumerate(rows):
-        titles = list(map(_plain, row.cells))
+        titles = list(map(plain, row.cells))
         key = next((title for title in ("input", "image", "file", "name") if title in titles), None)
         if key and "label" in titles:
             if titles.count("label") > 1:
@@ -113,8 +114,3 @@ def _key(name: str) -> str:
     """An apostrophe is what keeps a name such as -1.png from being a formula."""
     name = unicodedata.normalize("NFKC", name).strip().removeprefix("'")
     return name.replace("\\", "/").removeprefix("./")
-
-
-def _plain(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).removeprefix("'").casefold().replace("_", " ")
-    return " ".join(text.split()).rstrip(".")

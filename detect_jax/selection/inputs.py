@@ -1,8 +1,6 @@
 """A pool or a training set as the user has it: images, arrays, or a model's stored answers."""
 
 import dataclasses
-import os
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -101,25 +99,13 @@ def open_inputs(
         names = arrays.pop("names").tolist()
         return Inputs(names, arrays.pop("labels", None), arrays=arrays)
     dataset = open_dataset(path, labels, columns, classes, split)
-    files, own = _image_names(source) if source else [], dataset.labels
+    files, own = dataset.file_names, dataset.labels
     names = [files[at] if files else str(at) for at in dataset.positions.tolist()]
     if own is None:
         return Inputs(names, None, dataset)
     return Inputs(
         names, own.values if own.are_attributes else np.array(own.names)[own.values], dataset
     )
-
-
-def _image_names(source: Path) -> list[str]:
-    """In the order of a data set's positions. There are none where the images are records."""
-    names: list[str] = []
-    if source.is_dir():
-        walk = os.walk(source, followlinks=True)
-        names = [Path(at, x).relative_to(source).as_posix() for at, _, held in walk for x in held]
-    elif zipfile.is_zipfile(source):
-        with zipfile.ZipFile(source) as archive:
-            names = archive.namelist()
-    return sorted(filter(pictures.is_image_name, names))
 
 
 def _suite(folder: Path) -> Inputs:
@@ -130,10 +116,7 @@ def _suite(folder: Path) -> Inputs:
     names = list(labels)
 
     def picture(position: int) -> np.ndarray:
-        file = (folder / names[position]).resolve()
-        if not (file.is_relative_to(folder.resolve()) and file.is_file()):
-            raise InputError(f"The image {names[position]} is missing from {folder}. Restore it.")
-        return pictures.decode(file.read_bytes(), str(file))
+        return pictures.read(existing_path(RunStore(folder).inside(names[position]), "image"))
 
     dataset = Dataset(picture, np.arange(len(names)))
     return Inputs(names, np.array(list(labels.values()), float), dataset, model_labelled=True)

@@ -19,7 +19,7 @@ from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study.attacks import with_added_flags
 from detect_jax.selection.study.corruptions import corrupted_flags, mistyped
 from detect_jax.selection.study.subject import TEST_POOLS, Sizes, Subject, fixed_order, sample_of
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 WORDS = 2000
 _KRONODROID_FLAGS = ("execve", "WRITE_VOICEMAIL")  # system calls, then permissions

@@ -16,7 +16,7 @@ from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study.attacks import perturbed
 from detect_jax.selection.study.corruptions import IN_PLACE, MOVING, corrupted_images
 from detect_jax.selection.study.subject import TEST_POOLS, Sizes, Subject, fixed_order, sample_of
-from detect_jax.tasks import make_task
+from detect_jax.task_settings import make_task
 
 DIGIT = (16, 16, 1)  # USPS's own size
 FRAME = (42, 56)

@@ -1,0 +1,19 @@
+"""Lists and names as people type them."""
+
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+
+def listed(value: Any) -> list[Any]:
+    """A setting that may be absent, one item, several, or text with commas."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [] if value is None else list(value) if np.iterable(value) else [value]
+
+
+def plain(name: str) -> str:
+    """Without what case, spacing and a spreadsheet's own marks add."""
+    name = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
+    return " ".join(name.split()).removeprefix("'").rstrip(".:")

@@ -4,7 +4,11 @@ Activations are [n, neurons] of one layer, and classes [n] are the model's predi
 of a class that the training data lack is infinitely surprising.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from detect_jax.errors import InputError
 from detect_jax.metrics.neighbours import log_kernel_sums, nearest
@@ -47,9 +51,14 @@ def likelihood_surprise(
     if training_classes is None or classes is None:
         return -_log_density(training, activations)
     surprise = np.full(len(activations), np.inf)
-    for label in np.intersect1d(classes, training_classes):
+
+    def fill(label: int) -> None:
         rows = classes == label
         surprise[rows] = -_log_density(training[training_classes == label], activations[rows])
+
+    # A class's products are too small for BLAS to gain from threads, so the classes get them.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        list(pool.map(fill, np.intersect1d(classes, training_classes)))
     return surprise
 
 

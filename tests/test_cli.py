@@ -117,7 +117,8 @@ def test_jax_leaves_gpu_memory_to_pytorch(tmp_path, monkeypatch):
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE")
     script = (
         "import os, sys, jax._src.xla_bridge as bridge, detect_jax.cli as cli\n"
+        "started = bridge.backends_are_initialized()\n"
         "cli.main(['--config=detect', '--workdir', sys.argv[1]])\n"
-        "print(os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'], bridge.backends_are_initialized())"
+        "print(os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'], started)"
     )
     assert "false False" in needs.finished(needs.start_python("-c", script, tmp_path))

@@ -38,7 +38,7 @@ def test_an_installed_package_runs_outside_the_checkout(tmp_path, source):
 
     target = f"git+{needs.ROOT.as_uri()}"
     if source == "wheel":
-        clutter = shutil.ignore_patterns(".*", "build", "out*", "*.egg-info")
+        clutter = shutil.ignore_patterns(".*", "build", "out", "out-*", "*.egg-info")
         copy = shutil.copytree(needs.ROOT, tmp_path / "copy", ignore=clutter)
         call(sys.executable, "-m", "build", "--outdir", "dist", copy)
         (target,) = tmp_path.glob("dist/*.whl")

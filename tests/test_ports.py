@@ -203,6 +203,9 @@ def their_model_and_steps(name):
         timm = needs.module("timm")
         model = timm.create_model(f"hf_hub:{name}", pretrained=True).eval()
         steps = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
+        # It keeps these two in float32, whose rounding can flip a ReLU of the float64 gradient.
+        for key in ("mean", "std"):
+            setattr(steps.transforms[-1], key, model.pretrained_cfg[key])
         return model, lambda x: model(steps(x))
     transformers, folder = needs.module("transformers"), model_folder.download(f"hf:{name}")
     model = transformers.AutoModelForImageClassification.from_pretrained(folder).eval()

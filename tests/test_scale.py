@@ -17,6 +17,7 @@ def alone(tmp_path_factory):
     return toys.rows(workdir)
 
 
+@pytest.mark.slow
 def test_four_devices(alone, tmp_path):
     bars = test_training.write_bars(tmp_path)
     arguments = ("-m", "tests.scale_worker", "on_four_devices", tmp_path, bars)
@@ -41,6 +42,7 @@ def start_hosts(workdir, *lifetimes):
     ]
 
 
+@pytest.mark.slow
 def test_two_processes_resume_after_one_is_killed(alone, tmp_path):
     leader, victim = start_hosts(tmp_path, "inf", 1)
     try:

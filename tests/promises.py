@@ -79,6 +79,10 @@ def _store_everything():
     first = toys.rows(Path("run"))[0]
     Path("sheet.csv").write_text(f"image,label\n{first['image']},{int(first['label'] != 1)}\n")
     dj.run({"experiment": "review", "verdicts": "sheet.csv"}, "run")
+    validator = {"kind": "daiv", "data": data, "epochs": 1, "width": 4}
+    dj.run({"experiment": "validate", "validator": validator, "inputs": "run"}, "validation")
+    pool = {"system": {"model": "training/classifier"}, "pool": {"path": data}, "budget": 5}
+    dj.run({"experiment": "selection", **pool}, "selection")
     AnswerCache(Path("run")).put(b"question", ["Yes.", False], input_tokens=3, seconds=0.5)
     styles = toys.styles(generator, 2)
     images = dj.Prober(generator).render(styles)

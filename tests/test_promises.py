@@ -75,6 +75,21 @@ def test_a_stored_suite_replays(stored):
     assert (summary["cases"], summary["failures"]) == (len(wrong), sum(wrong)) and any(wrong)
 
 
+def test_a_stored_validator_gives_the_same_scores(stored):
+    settings = {"validator": {"path": "validation/validator"}, "inputs": "run"}
+    dj.run({"experiment": "validate", **settings}, "again")
+    scores = [toys.rows(stored / name, "verdicts") for name in ("again", "validation")]
+    toys.assert_close(*([row["score"] for row in rows] for rows in scores))
+
+
+def test_a_stored_selection_takes_its_labels(stored):
+    sheet = Path("selection/to_label.csv")
+    header, *rows = sheet.read_text().splitlines()
+    sheet.write_text("\n".join([header, *(f"{row}left" for row in rows)]))
+    summary = dj.run(read("selection/manifest.json")["config"], "selection")
+    assert len(rows) == 5 and len(summary["faults"]) == sum(",right," in row for row in rows)
+
+
 def test_a_newer_format_is_refused(stored):
     for path in (Path("generator/checkpoint.json"), Path("run/manifest.json")):
         path.write_text(json.dumps(read(path) | {"format_version": store.FORMAT_VERSION + 1}))

@@ -1,11 +1,15 @@
 """Our own checkpoints: a folder with `checkpoint.json` and the weights in Orbax's format."""
 
+import contextlib
 import dataclasses
 import errno
 import json
 import os
 import shutil
+import signal
 import tempfile
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +38,7 @@ def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any])
     try:
         files.write_json(scratch / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
         _require_room(path, sum(np.asarray(array).nbytes for array in arrays.values()))
-        with _checkpointer() as checkpointer:
+        with _uninterrupted(), _checkpointer() as checkpointer:
             try:
                 checkpointer.save(scratch / "weights", arrays)
             except ValueError as error:  # how TensorStore reports a full disk
@@ -90,6 +94,25 @@ def _require_room(path: Path, size: int) -> None:
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C and SIGTERM back, since Orbax's threads would write on behind them."""
+    held: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()
+    endings = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each)]
+    handlers = {
+        each: signal.signal(each, lambda number, frame: held.append(number))
+        for each in (endings if in_main else ())
+    }
+    try:
+        yield
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+    if held:
+        signal.raise_signal(held[0])
 
 
 def _set_aside(path: Path) -> Path:

@@ -31,8 +31,10 @@ def table_of(judges: list[dict[str, Any]]) -> list[list[str]]:
 
 def write_judges_page(store: RunStore, judges: list[dict[str, Any]]) -> None:
     figure = new_figure(9, 3.6)
-    axes = {"seconds_each": "Seconds per question", "cost_each": "Cost per question"}
-    for panel, (key, title) in zip(figure.subplots(1, 2, sharey=True), axes.items(), strict=True):
+    axes = {"seconds_each": "Seconds per question"}
+    axes |= {"cost_each": "Cost per question"} if any(each["cost_each"] for each in judges) else {}
+    (panels,) = figure.subplots(1, len(axes), sharey=True, squeeze=False)
+    for panel, (key, title) in zip(panels, axes.items(), strict=True):
         for index, judge in enumerate(judges):
             for kind, scores in judge["questions"].items():
                 style = {"marker": _MARKERS[kind], "color": f"C{index % 10}"}

@@ -76,7 +76,7 @@ def _designed(
             large.save(scratch, "PNG", dpi=(_PRINTED_DPI, _PRINTED_DPI))
         spent = pa.table([[direction], [bench.queries - before]], _DESIGNS.names)
         store.write_shard("billboards", direction, {"designs": spent})
-    return png.decode((store.path / path).read_bytes())
+    return png.read(store.path / path)
 
 
 def _measured(

@@ -28,7 +28,7 @@ _IMPOSTORS = {
     b"\xff\xd8\xff": "a JPEG image",
 }
 
-_PROGRAMS = {
+PROGRAMS = {
     "onnx": "an ONNX graph",
     "torchscript": "a TorchScript program",
     "exported": "an exported program",
@@ -99,9 +99,9 @@ def _zip_kind(path: Path) -> str:
 def read_container(path: Path) -> Any:
     """The file's content as plain data and inert records."""
     container = container_of(path)
-    if container in _PROGRAMS:
+    if container in PROGRAMS:
         raise InputError(
-            f"it is {_PROGRAMS[container]}, whose layers cannot be edited; give a state_dict"
+            f"it is {PROGRAMS[container]}, whose layers cannot be edited; give a state_dict"
         )
     if container == "keras":
         raise InputError("it is an HDF5 (Keras) file; give a StyleGAN2 checkpoint")

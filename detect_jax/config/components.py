@@ -18,6 +18,7 @@ from detect_jax.errors import InputError, require_choice
 from detect_jax.models.stylegan2.generator import Generator
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System
+from detect_jax.task_settings import make_task
 from detect_jax.tasks import RETURNS, Task
 from detect_jax.words import listed
 
@@ -95,6 +96,13 @@ def generator_from(section: ConfigDict) -> Generator:
 def system_from(section: ConfigDict) -> System:
     require_choice("returns", section.returns, ("auto", *RETURNS))
     return load_system(section.model, **{name: section[name] for name in _MODEL_OPTIONS})
+
+
+def task_for(config: ConfigDict, system: System) -> Task:
+    """The config's task. The model's class names go into a config that has none of its own."""
+    if config.task.class_names is None and system.class_names:
+        config.task.class_names = system.class_names
+    return make_task(**config.task)
 
 
 def fitted_task(task: Task, system: System, section: ConfigDict, samples: np.ndarray) -> Task:

@@ -69,9 +69,7 @@ def load(config: ConfigDict, store: RunStore) -> Loaded:
     photos = open_dataset(config.photos.path) if config.photos.path else None
     numbers = _numbers(config, photos)
     system = components.system_from(config.system)
-    if config.task.class_names is None and system.class_names:
-        config.task.class_names = system.class_names
-    task = make_task(**config.task)
+    task = components.task_for(config, system)
     generator = components.generator_from(config.generator)
     screening.check_layers(generator.space, settings.screening)
     source = SeedSource(generator, config.generator.truncation, config.generator.label)

@@ -11,7 +11,6 @@ from detect_jax.config.manifest import begin_run
 from detect_jax.errors import InputError, require_positive
 from detect_jax.store import RunStore
 from detect_jax.systems.system import System, system_fingerprint, with_readout
-from detect_jax.task_settings import make_task
 from detect_jax.tasks import Task
 from detect_jax.words import listed
 
@@ -38,9 +37,7 @@ def model_under_test(config: ConfigDict, method: str, *needs: str) -> tuple[Syst
     components.require_set(config, "system.model", "model.onnx")
     system = components.system_from(config.system)
     require_abilities(system, config.system.model, method, *needs)
-    if config.task.class_names is None and system.class_names:
-        config.task.class_names = system.class_names
-    return system, make_task(**config.task)
+    return system, components.task_for(config, system)
 
 
 def require_abilities(system: System, model: Any, method: str, *needs: str) -> None:

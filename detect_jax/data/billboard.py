@@ -27,7 +27,7 @@ class DriveBy(NamedTuple):
     angles: np.ndarray  # [n], NaN where the table has none
 
     def frame(self, index: int) -> np.ndarray:
-        return pictures.decode(self.files[index].read_bytes(), str(self.files[index]))
+        return pictures.read(self.files[index])
 
 
 def read_drive_by(frames: PathLike, corners: PathLike) -> DriveBy:

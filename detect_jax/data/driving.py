@@ -1,6 +1,7 @@
 """A recorded drive: frames in a folder or a zip archive, and a table of steering angles."""
 
 import contextlib
+import functools
 import logging
 import math
 import re
@@ -12,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from detect_jax import limits
 from detect_jax.data import pictures
 from detect_jax.data.cell_numbers import number_in
+from detect_jax.data.image_files import read_member
 from detect_jax.data.table_file import read_rows
 from detect_jax.errors import InputError, first_line
 from detect_jax.files import PathLike, existing_path
@@ -65,11 +68,11 @@ def split_by_time(
 def _opened(source: Path) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
     if source.is_dir():
         files = [path.relative_to(source).as_posix() for path in source.rglob("*")]
-        yield files, lambda name: (source / name).read_bytes()
+        yield files, lambda name: limits.read_bytes(source / name, limits.IMAGE_BYTES)
         return
     try:
         with zipfile.ZipFile(source) as archive:
-            yield archive.namelist(), archive.read
+            yield archive.namelist(), functools.partial(read_member, archive)
     except zipfile.BadZipFile as error:
         raise InputError(
             f"Cannot unpack {source} ({first_line(error)}). Give a folder or a whole zip archive."

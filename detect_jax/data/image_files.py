@@ -1,5 +1,6 @@
 """Image files in a folder or a zip archive."""
 
+import functools
 import itertools
 import os
 import zipfile
@@ -31,19 +32,22 @@ def open_folder(folder: Path, table: Path | None, columns: Sequence[str]) -> Dat
 
 def open_zip(path: Path, table: Path | None, columns: Sequence[str]) -> Dataset:
     archive = zipfile.ZipFile(path)
+    return _dataset(
+        path, archive.namelist(), functools.partial(read_member, archive), table, columns
+    )
 
-    def read(name: str) -> bytes:
-        size = archive.getinfo(name).file_size
-        limits.require_size(size, limits.IMAGE_BYTES, f"{name} in {path}")
-        try:
-            with archive.open(name) as member:
-                return member.read(size)  # a header may understate the size
-        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-            raise InputError(
-                f"Cannot unpack {name} from {path} ({first_line(error)}). Make the archive again."
-            ) from error
 
-    return _dataset(path, archive.namelist(), read, table, columns)
+def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    size = archive.getinfo(name).file_size
+    limits.require_size(size, limits.IMAGE_BYTES, f"{name} in {archive.filename}")
+    try:
+        with archive.open(name) as member:
+            return member.read(size)  # a header may understate the size
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise InputError(
+            f"Cannot unpack {name} from {archive.filename} ({first_line(error)}). "
+            "Make the archive again."
+        ) from error
 
 
 def _dataset(

@@ -38,15 +38,17 @@ def decode(content: bytes) -> np.ndarray:
         return np.atleast_3d(np.asarray(picture, np.float32) / 255)
 
 
+def read(path: Path) -> np.ndarray:
+    """One of a run's stored images, as [h, w, c] in [0, 1]."""
+    try:
+        return pictures.read(path) / np.float32(255)
+    except (OSError, InputError) as error:
+        raise InputError(
+            f"The image {path} is missing or damaged. Restore it, or run again in a new --workdir."
+        ) from error
+
+
 def read_all(paths: Sequence[Path]) -> np.ndarray:
     """[n, h, w, c]. A file that is named twice is read once."""
-    images = {}
-    for path in dict.fromkeys(paths):
-        try:
-            images[path] = pictures.read(path) / np.float32(255)
-        except (OSError, InputError) as error:
-            raise InputError(
-                f"The image {path} is missing or damaged. Restore it, or run again in a new "
-                "--workdir."
-            ) from error
+    images = {path: read(path) for path in dict.fromkeys(paths)}
     return np.stack([images[path] for path in paths])

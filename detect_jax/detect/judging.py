@@ -24,44 +24,43 @@ _NEEDED = ["seed", "channel", "oracle", "flipped", "valid", "image", "original"]
 
 def judgements(context: Context, cases: pa.Table, seed_labels: dict[int, float]) -> Judgements:
     """Asks, in rounds, whatever the store lacks about `cases`."""
+    if (judge := context.judge) is None:
+        return {}
     rows = [row for row in cases.select(_NEEDED).to_pylist() if row["valid"] is not False]
     rows.sort(key=lambda row: (row["seed"], row["channel"]))
     height, width, _ = context.source.generator.spec.image_shape
-    while context.judge:
+    size = max(_PIXELS_AT_ONCE // (height * width), 16)
+    size = min(size, _COSTLY_AT_ONCE) if judge.costly else size
+    while True:
         stored = context.store.read_shards("judging", "judgements", schema.JUDGEMENTS)
         known = {row["image"]: row for row in stored.to_pylist()}
-        wanted = _open_questions(context, rows, known)
+        wanted = _open_questions(judge, rows, known, context.settings.min_votes)
         if not wanted:
             return {row["image"]: known[row["image"]] for row in rows if row["image"] in known}
         # Every host must have read the store before any of them adds to it.
         hosts.wait_for_all("planning")
         mine = [wanted[index] for index in hosts.my_share(np.arange(len(wanted)))]
-        size = max(_PIXELS_AT_ONCE // (height * width), 16)
         with progress_bar("Judging cases", len(mine)) as advance:
-            for part in slices(
-                len(mine), min(size, _COSTLY_AT_ONCE) if context.judge.costly else size
-            ):
+            for part in slices(len(mine), size):
                 with context.stage("judging"):
-                    table = _ask(context, context.judge, mine[part], seed_labels)
+                    table = _ask(context, judge, mine[part], seed_labels)
                 name = hashlib.sha256(str(table["image"].to_pylist()).encode()).hexdigest()[:16]
                 context.commit("judging", name, {"judgements": table})
                 advance(len(table))
         hosts.wait_for_all("judging")
-    return {}
 
 
-def _open_questions(context: Context, rows: list[Row], known: Judgements) -> list[Row]:
-    assert context.judge is not None
+def _open_questions(judge: Judge, rows: list[Row], known: Judgements, min_votes: int) -> list[Row]:
     voters, wanted = collections.defaultdict(list), []
     for row in rows:
-        if row["oracle"] == "confidence" and context.judge.costly:
+        if row["oracle"] == "confidence" and judge.costly:
             voters[row["channel"]].append(row)
         elif row["image"] not in known:
             wanted.append(row)
     for channel in voters.values():
         votes = [known[row["image"]]["vote"] for row in channel if row["image"] in known]
         waiting = [row for row in channel if row["image"] not in known]
-        wanted += waiting[: votes_needed(votes, len(waiting), context.settings.min_votes)]
+        wanted += waiting[: votes_needed(votes, len(waiting), min_votes)]
     return wanted
 
 

@@ -50,7 +50,7 @@ class Suite:
     def batches(self, cases: pa.Table) -> Iterator[np.ndarray]:
         """The cases' images [n, h, w, c] in [0, 1], in order."""
         paths = self.paths(cases)
-        size = max(_PIXELS_AT_ONCE // png.read_all(paths[:1])[0, ..., 0].size, 1)
+        size = max(_PIXELS_AT_ONCE // png.read(paths[0])[..., 0].size, 1)
         for part in slices(len(paths), size):
             yield png.read_all(paths[part])
 

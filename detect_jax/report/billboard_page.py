@@ -50,7 +50,7 @@ def _figure(store: RunStore, boards: dict[str, Any]) -> str:
     figure = new_figure(9.5, 2.8 * len(boards))
     grid = figure.subplots(len(boards), 2, width_ratios=(1, 2.4), squeeze=False)
     for (picture, curves), (direction, board) in zip(grid, boards.items(), strict=True):
-        picture.imshow(png.decode((store.path / f"billboards/{direction}.png").read_bytes()))
+        picture.imshow(png.read(store.path / f"billboards/{direction}.png"))
         picture.set(title=direction, xticks=[], yticks=[])
         for name, title in _PATCHES.items():
             curves.plot(board[name]["errors"], label=title)

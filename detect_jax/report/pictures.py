@@ -25,7 +25,7 @@ class Pictures:
         return _data_uri(difference_mask(self._read(before), self._read(after)))
 
     def _read(self, path: str) -> np.ndarray:
-        return png.read_all([self._store.inside(path)])[0]
+        return png.read(self._store.inside(path))
 
 
 def _data_uri(image: np.ndarray) -> str:

@@ -68,7 +68,7 @@ def _heat_maps(store: RunStore, summary: dict[str, Any]) -> str:
 def _paths(store: RunStore, paths: list[dict[str, Any]]) -> str:
     figure, describe = new_figure(7, 2.1 * len(paths)), describer(store)
     for axes, path in zip(figure.subplots(len(paths), squeeze=False)[:, 0], paths, strict=True):
-        image, steps = png.decode((store.path / path["image"]).read_bytes()), len(path["pixel"])
+        image, steps = png.read(store.path / path["image"]), len(path["pixel"])
         axes.imshow(image.squeeze(), cmap="gray", vmin=0, vmax=1)
         centres = (np.arange(steps) + 0.5) * image.shape[1] / steps
         axes.set_xticks(centres, [describe(each)[:10] for each in path["latent"]], size=8)

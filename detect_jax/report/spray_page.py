@@ -70,7 +70,7 @@ def _samples(run: RunStore, summary: dict[str, Any], rows: list[dict[str, Any]])
     for cluster, axes in enumerate(figure.subplots(len(sizes), squeeze=False)[:, 0]):
         for row in (each for each in shown if each["cluster"] == cluster):
             for place, name in enumerate(("original", "relevance")):
-                image = png.decode((run.path / row["folder"] / f"{name}.png").read_bytes())
+                image = png.read(run.path / row["folder"] / f"{name}.png")
                 left = 2.15 * row["rank"] + place
                 axes.imshow(
                     image.squeeze(), cmap="gray", vmin=0, vmax=1, extent=(left, left + 1, 0, 1)

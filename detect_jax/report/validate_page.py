@@ -99,7 +99,7 @@ def _samples(store: RunStore, accepted: float) -> str:
     names = ["accepted"] * (accepted > 0) + ["rejected"] * (accepted < 1)
     figure = new_figure(9.5, 1.2 * len(names))
     for axes, name in zip(figure.subplots(len(names), squeeze=False)[:, 0], names, strict=True):
-        strip = png.decode((store.path / f"samples/{name}.png").read_bytes())
+        strip = png.read(store.path / f"samples/{name}.png")
         axes.imshow(strip.squeeze(), cmap="gray", vmin=0, vmax=1)
         axes.set(title=name.capitalize(), xticks=[], yticks=[])
     return saved_figure(store, "inputs", figure)

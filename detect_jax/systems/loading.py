@@ -64,11 +64,7 @@ def stored_network(model: Any) -> StoredClassifier | None:
     if not isinstance(model, str | os.PathLike) or is_url(model) or _factory(model):
         return None
     path = model_path(model)
-    return (
-        None
-        if containers.kind_of(path) in ("onnx", "torchscript", "exported")
-        else load_classifier(path)
-    )
+    return None if containers.kind_of(path) in containers.PROGRAMS else load_classifier(path)
 
 
 def system_of(stored: StoredClassifier, **options: Any) -> System:

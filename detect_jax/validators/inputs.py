@@ -1,7 +1,5 @@
 """The images that a validator is asked about, and what people or models said of their validity."""
 
-import os
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,12 +31,12 @@ def open_inputs(path: str, labels: str | None) -> Inputs:
     if (source / MANIFEST).exists():
         run = RunStore(source)
         names = run.read_table("cases")["image"].to_pylist()
-        dataset = Dataset(lambda row: _case_picture(run, names[row]), np.arange(len(names)))
+        dataset = Dataset(lambda row: pictures.read(run.inside(names[row])), np.arange(len(names)))
         if not names:
             raise InputError(f"The run in {source} has no cases; give one that found some.")
     else:
         dataset = open_dataset(source)
-        names = _file_names(source) or [str(row) for row in range(len(dataset))]
+        names = list(dataset.file_names) or [str(row) for row in range(len(dataset))]
     known = np.full(len(names), np.nan)
     if labels:
         table = existing_path(labels, "table of validity labels")
@@ -47,22 +45,6 @@ def open_inputs(path: str, labels: str | None) -> Inputs:
     elif dataset.labels and {n.casefold() for n in dataset.labels.names} == {"valid", "invalid"}:
         known[:] = _as_validity(dataset.labels, source)
     return Inputs(dataset, names, known)
-
-
-def _file_names(source: Path) -> list[str]:
-    """In the order that a data set of image files has them."""
-    if source.is_file() and zipfile.is_zipfile(source):
-        with zipfile.ZipFile(source) as archive:
-            names = archive.namelist()
-    else:
-        walk = os.walk(source, followlinks=True)
-        names = [Path(at, n).relative_to(source).as_posix() for at, _, files in walk for n in files]
-    return sorted(filter(pictures.is_image_name, names))
-
-
-def _case_picture(run: RunStore, name: str) -> np.ndarray:
-    file = run.inside(name)
-    return pictures.decode(file.read_bytes(), str(file))
 
 
 def _as_validity(labels: Labels, source: Path) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from detect_jax.checkpoints.keras import load_keras
+from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import read_batch
 from detect_jax.data.sources import open_dataset
 from detect_jax.report.terminal import aligned
@@ -16,7 +17,6 @@ from detect_jax.selection.catalogue import ACTIVATIONS, METRICS
 from detect_jax.selection.observing import observe
 from detect_jax.selection.pool import NO_REFERENCE, Pool
 from detect_jax.systems.loading import load_system
-from detect_jax.task_settings import make_task
 
 BUDGETS = (50, 100, 150)
 # Root mean squared errors from the results that PACE's authors released.

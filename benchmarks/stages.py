@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from benchmarks.workloads import Workload
-from detect_jax.detect import screening
-from detect_jax.detect.boundary import refine
-from detect_jax.detect.settings import Boundary, Confidence, Screening
-from detect_jax.engine.edits import Edits, no_edits, select
 from detect_jax.engine.root_finding import Point
+from detect_jax.methods.detect import screening
+from detect_jax.methods.detect.boundary import refine
+from detect_jax.methods.detect.settings import Boundary, Confidence, Screening
+from detect_jax.spaces.edits import Edits, no_edits, select
 
 STAGES = ("finite_difference", "mining", "smoothgrad", "boundary")
 _START_MARGIN = 3.0  # a boundary case starts this many logits from the boundary

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from benchmarks.workloads import MEAN, MODEL_SIZE, STD
 from detect_jax.models.resnet import ResNetSpec
-from detect_jax.models.stylegan2.spec import GeneratorSpec, LayerSpec
 from detect_jax.models.weights import Weights
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec, LayerSpec
 
 
 class State(NamedTuple):

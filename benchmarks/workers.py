@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.engine_contender import Engine
 from benchmarks.stages import Cases, Contender, Sample, Stages
 from benchmarks.workloads import Workload
-from detect_jax.engine.compilation_cache import enable_compilation_cache
-from detect_jax.engine.edits import select
+from detect_jax.core.compilation_cache import enable_compilation_cache
+from detect_jax.spaces.edits import select
 
 BASELINE, BATCHED = "pytorch_one_image", "pytorch_batched"
 

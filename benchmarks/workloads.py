@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from detect_jax.detect.screening import quotas
-from detect_jax.detect.settings import Screening
-from detect_jax.engine.edits import Edits
+from detect_jax.methods.detect.screening import quotas
+from detect_jax.methods.detect.settings import Screening
 from detect_jax.models.resnet import ResNet, ResNetSpec
-from detect_jax.models.stylegan2.generator import Generator
-from detect_jax.models.stylegan2.spec import GeneratorSpec, block_widths
 from detect_jax.models.weights import Weights, shapes_of
+from detect_jax.spaces.edits import Edits
+from detect_jax.spaces.stylegan2.generator import Generator
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec, block_widths
 
 MODEL_SIZE = 224
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -17,10 +17,9 @@ from absl import flags
 from ml_collections import ConfigDict
 
 from detect_jax import registry
-from detect_jax.config import overrides
-from detect_jax.engine import hosts
-from detect_jax.errors import InputError, first_line, suggestion
-from detect_jax.files import existing_path
+from detect_jax.core import hosts, overrides
+from detect_jax.core.errors import InputError, first_line, suggestion
+from detect_jax.core.files import existing_path
 
 DONE, OVER_LIMIT, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _USAGE = "usage: detect-jax [--config=FILE] [--workdir=DIR] [--config.KEY=VALUE ...]"

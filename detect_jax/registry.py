@@ -10,14 +10,13 @@ import jax
 from ml_collections import ConfigDict
 
 from detect_jax import experiments
-from detect_jax.config import overrides
-from detect_jax.config.manifest import writing
-from detect_jax.engine import hosts
+from detect_jax.core import hosts, overrides
+from detect_jax.core.compilation_cache import caching
+from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.files import PathLike
+from detect_jax.core.manifest import writing
+from detect_jax.core.store import RunStore
 from detect_jax.engine.budget import is_out_of_memory
-from detect_jax.engine.compilation_cache import caching
-from detect_jax.errors import InputError, require_choice
-from detect_jax.files import PathLike
-from detect_jax.store import RunStore
 from detect_jax.systems.torch_model import share_the_gpu
 
 EXPERIMENTS = tuple(module.name for module in pkgutil.iter_modules(experiments.__path__))

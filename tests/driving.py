@@ -10,9 +10,9 @@ from flax import nnx
 from PIL import Image
 
 import detect_jax as dj
-from detect_jax.models.stylegan2.generator import styles_from_w, synthesis
-from detect_jax.models.stylegan2.spec import GeneratorSpec
 from detect_jax.models.weights import normal_sampler
+from detect_jax.spaces.stylegan2.generator import styles_from_w, synthesis
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 from detect_jax.training.state import split
 
 DETECTOR = "data/yolov8n_int8/yolov8n_int8.onnx"

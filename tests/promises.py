@@ -15,10 +15,11 @@ from pathlib import Path
 import numpy as np
 
 import detect_jax as dj
-from detect_jax import cli, registry, store
-from detect_jax.config import overrides
+from detect_jax import cli, registry
+from detect_jax.core import overrides, store
 from detect_jax.judges.answer_cache import AnswerCache
-from tests import test_training, toys
+from tests import toys
+from tests.training import test_training
 
 RELEASED = Path(__file__).with_name("released")
 _NOT_PUBLIC = ("Generator", "System")  # their constructors

@@ -8,8 +8,8 @@ from pathlib import Path
 import jax
 
 import detect_jax as dj
-from detect_jax.detect import mining
-from detect_jax.engine import hosts
+from detect_jax.core import hosts
+from detect_jax.methods.detect import mining
 from tests import toys
 
 
@@ -18,7 +18,7 @@ def config(**changes):
 
 
 def on_four_devices(workdir, bars):
-    from tests import test_training
+    from tests.training import test_training
 
     assert jax.local_device_count() == 4
     dj.run(config(), Path(workdir, "detect"))

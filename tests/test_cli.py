@@ -7,7 +7,7 @@ import pytest
 import detect_jax as dj
 from detect_jax import registry
 from detect_jax.cli import main
-from detect_jax.config import overrides
+from detect_jax.core import overrides
 from tests import needs, toys
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import detect_jax as dj
-from detect_jax import store
+from detect_jax.core import store
 from detect_jax.judges.answer_cache import AnswerCache
 from tests import promises, toys
 

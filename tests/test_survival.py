@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import detect_jax as dj
-from detect_jax import http_client
 from detect_jax.checkpoints import native
 from detect_jax.cli import main
-from tests import needs, servers, test_training, toys
-from tests.test_selection_study import data, untimed  # noqa: F401 - a fixture
+from detect_jax.core import http_client
+from tests import needs, servers, toys
+from tests.selection.test_selection_study import untimed
+from tests.training import test_training
 
 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
 INTERRUPTIBLE = (

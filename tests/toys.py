@@ -12,8 +12,8 @@ from PIL import Image
 
 import detect_jax as dj
 from benchmarks.workloads import random_weights
-from detect_jax.models.stylegan2.spec import GeneratorSpec
 from detect_jax.models.weights import with_weights
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 
 SPEC = GeneratorSpec(z_dim=6, mapping_widths=(10, 7), widths=(8, 6))
 SHAPE = (8, 8, 3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from detect_jax.checkpoints import inert_pickle, torch_file
 from detect_jax.checkpoints.inert_pickle import is_record
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 
 _TENSORS = ("._rebuild_tensor", "._rebuild_tensor_v2")
 _PARAMETERS = ("._rebuild_parameter", "._rebuild_parameter_with_state")

@@ -9,10 +9,10 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from detect_jax import files
 from detect_jax.checkpoints import containers, model_folder, native, torch_writer
 from detect_jax.checkpoints.keras import load_keras
 from detect_jax.checkpoints.ports.state_dict import recognise
+from detect_jax.core import files
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.resnet import ResNet, ResNetSpec
 from detect_jax.models.rexnet import ReXNet, ReXNetSpec

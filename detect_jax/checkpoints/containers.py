@@ -13,10 +13,10 @@ from typing import Any
 import safetensors
 import safetensors.numpy
 
-from detect_jax import limits
 from detect_jax.checkpoints import inert_pickle, torch_file
 from detect_jax.checkpoints.arrays import arrays_in, is_array
-from detect_jax.errors import InputError, first_line
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError, first_line
 from detect_jax.models.weights import Weights
 
 _IMPOSTORS = {

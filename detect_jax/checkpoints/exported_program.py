@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 
 _PLAIN_MEMBER = re.compile(
     r"archive_format|archive_version|byteorder|\.data/\w+|extra/[\w.]+"

@@ -9,8 +9,8 @@ import numpy as np
 from flax import nnx
 
 from detect_jax.checkpoints import containers
-from detect_jax.errors import InputError
-from detect_jax.extras import import_extra
+from detect_jax.core.errors import InputError
+from detect_jax.core.extras import import_extra
 from detect_jax.models.stack import ACTIVATIONS, Stack, StackSpec
 from detect_jax.models.weights import Weights, with_weights
 

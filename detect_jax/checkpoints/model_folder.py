@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from detect_jax import limits
-from detect_jax.errors import InputError, first_line
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError, first_line
 
 HUB_PREFIX = "hf:"
 WEIGHT_NAMES = ("model.safetensors", "pytorch_model.bin")

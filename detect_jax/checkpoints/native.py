@@ -16,8 +16,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from detect_jax import files, limits
-from detect_jax.errors import InputError, first_line
+from detect_jax.core import files, limits
+from detect_jax.core.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 DESCRIPTION = "checkpoint.json"

@@ -3,8 +3,8 @@
 import pickletools
 from typing import IO
 
-from detect_jax import limits
-from detect_jax.errors import InputError
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError
 
 _STORES = ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE")
 _FETCHES = ("GET", "BINGET", "LONG_BINGET")

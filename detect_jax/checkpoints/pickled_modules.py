@@ -5,7 +5,7 @@ from typing import Any
 
 from detect_jax.checkpoints.arrays import arrays_in
 from detect_jax.checkpoints.inert_pickle import Record, is_record
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.models.weights import Weights
 
 Modules = dict[str, Mapping[str, Any]]  # attributes, by a module's name with a trailing dot

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.models.weights import Weights
 
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from detect_jax.checkpoints import inert_pickle
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 

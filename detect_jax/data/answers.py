@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from detect_jax.core.errors import InputError, suggestion
+from detect_jax.core.tasks import Task
+from detect_jax.core.words import plain
 from detect_jax.data.cell_numbers import number_in
 from detect_jax.data.table_file import read_numbered_rows
-from detect_jax.errors import InputError, suggestion
-from detect_jax.tasks import Task
-from detect_jax.words import plain
 
 _UNSURE = {"unknown", "unsure", "not sure", "ambiguous", "abstain", "?", "n/a", "na", "#n/a"}
 _YES, _NO = {"yes", "y", "true", "1", "+1"}, {"no", "n", "false", "0", "-1"}

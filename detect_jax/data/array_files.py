@@ -12,10 +12,10 @@ from typing import IO
 
 import numpy as np
 
-from detect_jax import limits
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels, class_labels
-from detect_jax.errors import InputError
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detect_jax.errors import InputError, suggestion
+from detect_jax.core.errors import InputError, suggestion
 
 
 class Labels(NamedTuple):

@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from detect_jax import limits
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.files import PathLike, existing_path
 from detect_jax.data import pictures
 from detect_jax.data.cell_numbers import number_in
 from detect_jax.data.image_files import read_member
 from detect_jax.data.table_file import read_rows
-from detect_jax.errors import InputError, first_line
-from detect_jax.files import PathLike, existing_path
 
 logger = logging.getLogger(__name__)
 

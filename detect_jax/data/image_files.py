@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from detect_jax import limits
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError, first_line
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels, class_labels
 from detect_jax.data.label_table import read_label_table
-from detect_jax.errors import InputError, first_line
 
 
 def open_folder(folder: Path, table: Path | None, columns: Sequence[str]) -> Dataset:

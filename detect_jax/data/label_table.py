@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from detect_jax.core.errors import InputError
 from detect_jax.data.dataset import Labels, class_labels, index_of
 from detect_jax.data.table_file import SEPARATORS, Row, read_text, split_rows
-from detect_jax.errors import InputError
 
 _YES, _NO = {"1", "+1", "true", "yes", "y"}, {"0", "-1", "false", "no", "n"}
 _EMPTY = {"", "na", "n/a", "#n/a", "nan", "null"}

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image, ImageOps
 
-from detect_jax import limits
-from detect_jax.errors import InputError, first_line
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError, first_line
 
 BACKGROUND = "white"  # what shows through transparent pixels
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")

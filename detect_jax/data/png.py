@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from detect_jax.core.errors import InputError
 from detect_jax.data import pictures
-from detect_jax.errors import InputError
 
 
 def to_bytes(images: np.ndarray) -> np.ndarray:

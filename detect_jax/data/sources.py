@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.files import PathLike, existing_path
 from detect_jax.data import array_files, image_files, tfds_source
 from detect_jax.data.dataset import Dataset
-from detect_jax.errors import InputError, first_line
-from detect_jax.files import PathLike, existing_path
 
 
 def open_dataset(

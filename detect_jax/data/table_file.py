@@ -7,8 +7,8 @@ import io
 from pathlib import Path
 from typing import NamedTuple
 
-from detect_jax import limits
-from detect_jax.errors import InputError
+from detect_jax.core import limits
+from detect_jax.core.errors import InputError
 
 SEPARATORS = ",;\t|"
 

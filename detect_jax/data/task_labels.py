@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from detect_jax.core.tasks import Task
+from detect_jax.core.words import plain
 from detect_jax.data.dataset import Labels
-from detect_jax.tasks import Task
-from detect_jax.words import plain
 
 
 def as_predictions(labels: Labels, task: Task, outputs: int) -> np.ndarray | None:

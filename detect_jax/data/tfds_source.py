@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from detect_jax.core.errors import InputError
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels, index_of
-from detect_jax.errors import InputError
 
 INFO = "dataset_info.json"
 

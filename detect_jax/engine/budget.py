@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import psutil
 
-from detect_jax.models.stylegan2.spec import GeneratorSpec
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 from detect_jax.systems.system import DevicePart
 
 GIGABYTE = 10**9

@@ -12,18 +12,18 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from detect_jax.batches import pad_rows, slices
+from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.errors import InputError, require_choice, require_positive
+from detect_jax.core.progress import Advance, ignore_progress
 from detect_jax.engine import budget, programs, tables
-from detect_jax.engine.edits import Edits, checked, no_edits, select
-from detect_jax.engine.incremental import IncrementalRenderer
-from detect_jax.engine.network import build_network
-from detect_jax.engine.plain import PlainRenderer
 from detect_jax.engine.precision import PRECISIONS, Precision
 from detect_jax.engine.seed_memory import SeedMemory
-from detect_jax.errors import InputError, require_choice, require_positive
-from detect_jax.models.stylegan2.generator import Generator
-from detect_jax.models.stylegan2.space import is_rgb
-from detect_jax.progress import Advance, ignore_progress
+from detect_jax.spaces.channels import is_rgb
+from detect_jax.spaces.edits import Edits, checked, no_edits, select
+from detect_jax.spaces.plain import PlainRenderer
+from detect_jax.spaces.stylegan2.generator import Generator
+from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
+from detect_jax.spaces.stylegan2.network import build_network
 from detect_jax.systems.system import DevicePart, System, device_part, finish_on_host, pull_back
 
 _BATCHES_PER_CALL = 16
@@ -187,8 +187,8 @@ class Prober:
 
         def chained(rows: np.ndarray, inputs: jax.Array, saved: Any) -> tuple[np.ndarray, Any]:
             real = np.asarray(inputs)[: len(rows)]
-            slopes = pull_back(self._required_system(), real, output[rows])
-            return rows, self._programs.backward(saved, placed(slopes))
+            cotangent = pull_back(self._required_system(), real, output[rows])
+            return rows, self._programs.backward(saved, placed(cotangent))
 
         batches = tables.one_ahead(map(rendered, slices(len(styles), size)))
         for rows, gradients in tables.one_ahead(itertools.starmap(chained, batches)):

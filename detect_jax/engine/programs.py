@@ -14,13 +14,13 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from detect_jax.engine.edits import Edits
-from detect_jax.engine.incremental import IncrementalRenderer
-from detect_jax.engine.plain import PlainRenderer
+from detect_jax.core.jit import tuned_jit
 from detect_jax.engine.precision import Precision
-from detect_jax.models.stylegan2.generator import to_unit_range
+from detect_jax.spaces.edits import Edits
+from detect_jax.spaces.plain import PlainRenderer
+from detect_jax.spaces.stylegan2.generator import to_unit_range
+from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
 from detect_jax.systems.system import DevicePart
-from detect_jax.xla_options import compiled
 
 Renderer = IncrementalRenderer | PlainRenderer
 DEVICE_AXIS = "devices"
@@ -38,11 +38,11 @@ def programs_for(platform: str) -> Programs:
     """The functions below, jitted. Every Prober shares them, and so their compilations."""
     static = ("precision", "mesh")
     return Programs(
-        compiled(remember, platform, donate_argnames="memory"),
-        compiled(probe, platform, static_argnames=static),
-        compiled(gradient, platform, static_argnames=static),
-        compiled(forward, platform, static_argnames="precision"),
-        compiled(backward, platform),
+        tuned_jit(remember, platform, donate_argnames="memory"),
+        tuned_jit(probe, platform, static_argnames=static),
+        tuned_jit(gradient, platform, static_argnames=static),
+        tuned_jit(forward, platform, static_argnames="precision"),
+        tuned_jit(backward, platform),
     )
 
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding
 
-from detect_jax.batches import pad_rows
+from detect_jax.core.batches import pad_rows
 from detect_jax.engine import programs
 
 

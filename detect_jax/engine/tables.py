@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from detect_jax.batches import pad_rows, slices
+from detect_jax.core.batches import pad_rows, slices
 
 Item = TypeVar("Item")
 

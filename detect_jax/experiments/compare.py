@@ -10,21 +10,25 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import files
-from detect_jax.baselines import mimicry as mimicry_method
-from detect_jax.baselines import paper_tables
-from detect_jax.batches import slices
-from detect_jax.config import components, generation, judge, overrides
-from detect_jax.config.manifest import begin_run, writing
+from detect_jax.core import files, overrides
+from detect_jax.core.batches import slices
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run, writing
+from detect_jax.core.overrides import model_name, require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.words import listed
 from detect_jax.data import png
-from detect_jax.detect.seeds import SeedSource
-from detect_jax.errors import InputError, require_positive
 from detect_jax.experiments import detect, mimicry, spray
 from detect_jax.experiments.demo import WEIGHTS
+from detect_jax.judges import config as judge
+from detect_jax.methods.mimicry import search as mimicry_method
 from detect_jax.report import outline
-from detect_jax.report.compare_page import compare_finding, write_compare_page
-from detect_jax.store import RunStore
-from detect_jax.words import listed
+from detect_jax.spaces.config import generator_from
+from detect_jax.spaces.seeds import SeedSource
+from detect_jax.studies import paper_tables
+from detect_jax.studies.compare_page import compare_finding, write_compare_page
+from detect_jax.suite import config as generation
+from detect_jax.systems.config import system_from
 
 _SCREENINGS = ("gradient", "smoothgrad", "finite_difference")
 _SHARED = ("generator", "system", "task", "judge", "engine", "screening", "confidence", "boundary")
@@ -47,7 +51,7 @@ def defaults() -> dict[str, Any]:
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     _complete(config)
     # Each run checks its own settings, and this keeps it from overwriting another kind of run.
-    begin_run(store, config, {}, free=tuple(set(overrides.settings_in(config)) - {"experiment"}))
+    begin_run(store, config, {}, mutable=tuple(set(overrides.settings_in(config)) - {"experiment"}))
 
     def finished(name: str, experiment: ModuleType, changes: dict[str, Any]) -> RunStore:
         return _finished(config, store.path / "runs" / name, experiment, changes)
@@ -68,9 +72,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         mined = (
             finished(f"model-{index}", detect, mining | chosen) if index else screened["smoothgrad"]
         )
-        features.append(
-            {"model": components.model_name(model), **paper_tables.features_column(mined)}
-        )
+        features.append({"model": model_name(model), **paper_tables.features_column(mined)})
         try:
             sprayed = finished(f"spray-{index}", spray, chosen | {"data.path": pictures})
             clusters.append(sprayed.read_json("summary.json")["clusters"])
@@ -137,16 +139,16 @@ def _complete(config: ConfigDict) -> None:
     spray.checked_settings(config)
     mimicry_method.Settings(**config.mimicry)
     mimicry_method.require_optimiser()
-    components.require_set(config, "system.model", "model")
+    require_set(config, "system.model", "model")
     generation.require_abilities(
-        components.system_from(config.system), config.system.model, "SpRAy", "gradients"
+        system_from(config.system), config.system.model, "SpRAy", "gradients"
     )
     generation.other_models(config, "SpRAy", "gradients")
 
 
 def _pictures(config: ConfigDict, store: RunStore) -> Path:
     """Generated images, which stand in for the test set that SpRAy would explain."""
-    generator = components.generator_from(config.generator)
+    generator = generator_from(config.generator)
     source = SeedSource(generator, config.generator.truncation, config.generator.label)
     folder = store.path / "samples"
     for stale in folder.glob("*.png"):

@@ -8,18 +8,19 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 from PIL import ImageColor
 
-from detect_jax.baselines import deepbillboard
-from detect_jax.baselines.billboard_scene import scene_of
-from detect_jax.baselines.billboard_suite import run_billboards
-from detect_jax.baselines.data_seeds import working_size
-from detect_jax.config import components, generation
-from detect_jax.data.billboard import read_drive_by
-from detect_jax.errors import InputError, require_choice
+from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.words import listed
+from detect_jax.methods.billboard import search as deepbillboard
+from detect_jax.methods.billboard.corners import read_drive_by
+from detect_jax.methods.billboard.drives import run_billboards
+from detect_jax.methods.billboard.page import billboard_finding, write_billboard_page
+from detect_jax.methods.billboard.scene import scene_of
 from detect_jax.models.weights import fingerprint
 from detect_jax.report import outline
-from detect_jax.report.billboard_page import billboard_finding, write_billboard_page
-from detect_jax.store import RunStore
-from detect_jax.words import listed
+from detect_jax.suite import config as generation
+from detect_jax.suite.data_seeds import working_size
 
 _DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
 _SAMPLES = 16
@@ -42,8 +43,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     if len(palette) == 1 or len(painted) > 1:
         raise InputError("billboard.palette takes two colours or more, and billboard.colour one.")
     require_choice("task.kind", config.task.kind, ("regression",))
-    components.require_set(config, "frames", "frames/")
-    components.require_set(config, "corners", "corners.csv")
+    require_set(config, "frames", "frames/")
+    require_set(config, "corners", "corners.csv")
     drive = read_drive_by(config.frames, config.corners)
     model = generation.model_under_test(config, "DeepBillboard", "gradients")
     frame_size = working_size(drive.frame(0).shape[:2], model[0], _DETAIL)
@@ -54,7 +55,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     # A bare function may show only on images of this size that JAX cannot trace it.
     model[0](samples)
     generation.require_abilities(model[0], config.system.model, "DeepBillboard", "gradients")
-    bench = generation.begin_generation(config, store, model, samples, hashes, free=free)
+    bench = generation.begin_generation(config, store, model, samples, hashes, mutable=free)
     palette = palette if len(palette) else deepbillboard.PALETTE
     summary = run_billboards(bench, settings, scene, size, palette, drive.angles)
     store.write_json("summary.json", summary)

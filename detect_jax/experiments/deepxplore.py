@@ -6,11 +6,11 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.baselines import deepxplore
-from detect_jax.config.data_search import data_search_sections, run_coverage_guided
+from detect_jax.core.store import RunStore
+from detect_jax.methods.deepxplore import search as deepxplore
 from detect_jax.report import outline
-from detect_jax.report.suite_page import guided_finding, write_suite_page
-from detect_jax.store import RunStore
+from detect_jax.suite.data_search import data_search_sections, run_coverage_guided
+from detect_jax.suite.page import guided_finding, write_suite_page
 
 _NAME = "DeepXplore"
 

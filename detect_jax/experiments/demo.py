@@ -5,10 +5,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from detect_jax.config.overrides import assign
-from detect_jax.errors import require_choice
+from detect_jax.core.errors import require_choice
+from detect_jax.core.overrides import assign
+from detect_jax.core.store import RunStore
 from detect_jax.experiments import detect
-from detect_jax.store import RunStore
 
 WEIGHTS = Path(__file__).parents[1] / "demo_weights"
 _STORIES = {

@@ -4,18 +4,19 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from detect_jax.config import detection, judge
-from detect_jax.config.manifest import begin_run
-from detect_jax.detect.features import find_features
-from detect_jax.detect.photos import project
-from detect_jax.detect.pipeline import detect
-from detect_jax.detect.schema import column
-from detect_jax.detect.summary import summarise
-from detect_jax.engine import hosts
-from detect_jax.report import dry_run as preview
+from detect_jax.core import hosts
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.store import RunStore
+from detect_jax.judges import config as judge
+from detect_jax.methods.detect import config as detection
+from detect_jax.methods.detect import dry_run as preview
+from detect_jax.methods.detect.features import find_features
+from detect_jax.methods.detect.page import write_report
+from detect_jax.methods.detect.photos import project
+from detect_jax.methods.detect.pipeline import detect
+from detect_jax.methods.detect.summary import summarise
 from detect_jax.report import terminal
-from detect_jax.report.page import write_report
-from detect_jax.store import RunStore
+from detect_jax.suite.schema import column
 
 
 def defaults() -> dict[str, Any]:
@@ -24,7 +25,7 @@ def defaults() -> dict[str, Any]:
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     context, identity, _, numbers, photos = detection.load(config, store)
-    begin_run(store, config, identity, detection.FREE)
+    begin_run(store, config, identity, detection.MUTABLE_KEYS)
     fitted = None
     if photos:
         fitted = project(context, photos, numbers, config.photos.steps, config.photos.max_error)

@@ -7,16 +7,17 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import files
-from detect_jax.config import components, judge, overrides
-from detect_jax.config.manifest import begin_run
-from detect_jax.errors import InputError
+from detect_jax.core import files, overrides
+from detect_jax.core.errors import InputError
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.overrides import model_name, require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import make_task, task_section
+from detect_jax.core.words import listed
 from detect_jax.judges import agreement
-from detect_jax.report.judges_page import table_of, write_judges_page
+from detect_jax.judges import config as judge
+from detect_jax.judges.page import table_of, write_judges_page
 from detect_jax.report.terminal import aligned
-from detect_jax.store import RunStore
-from detect_jax.task_settings import make_task
-from detect_jax.words import listed
 
 _SAMPLES = 16
 
@@ -24,14 +25,14 @@ _SAMPLES = 16
 def defaults() -> dict[str, Any]:
     return {
         "labels": placeholder(str),
-        "task": components.task_section(),
+        "task": task_section(),
         "judge": judge.judge_section(),
         "models": placeholder(object),
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    components.require_set(config, "labels", "answers.csv")
+    require_set(config, "labels", "answers.csv")
     task = make_task(**config.task)
     survey = agreement.read_survey(files.existing_path(config.labels, "answer sheet"), task)
     samples = survey.images([item.image for item in list(survey.answers)[:_SAMPLES]])
@@ -53,7 +54,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         usage = judge.judge_usage(config.judge, calls)
         rows.append(
             {
-                "judge": components.model_name(model) if model else config.judge.kind,
+                "judge": model_name(model) if model else config.judge.kind,
                 "questions": agreement.agreement(survey, said, task),
                 "seconds_each": (usage or spent)["seconds"] / len(said),
                 "cost_each": (usage or spent)["cost"] / len(said),

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from detect_jax.baselines import mimicry, suite
-from detect_jax.config import components, generation
-from detect_jax.detect.seeds import SeedSource
-from detect_jax.errors import InputError, require_positive
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.methods.mimicry import search as mimicry
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.report import outline
-from detect_jax.report.suite_page import suite_finding, write_suite_page
-from detect_jax.store import RunStore
+from detect_jax.spaces.config import generator_from, generator_section
+from detect_jax.spaces.seeds import SeedSource
+from detect_jax.suite import config as generation
+from detect_jax.suite import generation as suite
+from detect_jax.suite.page import suite_finding, write_suite_page
 
 _SAMPLES = 16
 
@@ -22,7 +25,7 @@ def defaults() -> dict[str, Any]:
     return {
         "seeds": 32,
         "first_seed": 0,
-        "generator": components.generator_section(),
+        "generator": generator_section(),
         **generation.generation_sections("binary"),
         "mimicry": dataclasses.asdict(mimicry.Settings()),
     }
@@ -30,14 +33,14 @@ def defaults() -> dict[str, Any]:
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     settings = mimicry.Settings(**config.mimicry)
-    components.require_set(config, "generator.path", "G.pkl")
+    require_set(config, "generator.path", "G.pkl")
     require_positive("seeds", config.seeds)
     require_positive("generator.truncation", config.generator.truncation)
     if not 0 <= config.first_seed <= 2**32 - config.seeds:
         raise InputError(f"first_seed is {config.first_seed}; seeds run from 0 to {2**32 - 1}.")
     mimicry.require_optimiser()
     model = generation.model_under_test(config, "Mimicry")
-    generator = components.generator_from(config.generator)
+    generator = generator_from(config.generator)
     source = SeedSource(generator, config.generator.truncation, config.generator.label)
 
     def read(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

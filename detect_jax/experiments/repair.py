@@ -7,26 +7,28 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.checkpoints.classifiers import save_like_source
-from detect_jax.config import components, overrides
-from detect_jax.config.manifest import begin_run, writing
+from detect_jax.core import overrides
+from detect_jax.core.errors import require_positive
+from detect_jax.core.files import file_hash
+from detect_jax.core.manifest import begin_run, writing
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.dataset import Dataset
-from detect_jax.detect.suite import Suite
-from detect_jax.errors import require_positive
 from detect_jax.experiments import detect
-from detect_jax.files import file_hash
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.repair import counterfactuals, mixture
+from detect_jax.repair import page as repair_page
 from detect_jax.repair.tuning import Repair
-from detect_jax.report import repair_page
-from detect_jax.store import RunStore
+from detect_jax.suite.stored import Suite
 from detect_jax.systems.loading import stored_network
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.task_settings import make_task
 from detect_jax.training.classifier_loop import Recipe, best_epoch
 
-_FREE = ("suite", "model", "retest_seeds", "data.path", "data.labels", "test.")
-_FREE_TRAINING = ("training.epochs", "training.patience")
+_MUTABLE_KEYS = ("suite", "model", "retest_seeds", "data.path", "data.labels", "test.")
+_MUTABLE_TRAINING_KEYS = ("training.epochs", "training.patience")
 _PAPERS = Recipe(epochs=20, learning_rate=2e-5, weight_decay=0.0, head_only=True, patience=3)
 _TEST_SHARE = 0.2
 
@@ -35,8 +37,8 @@ def defaults() -> dict[str, Any]:
     return {
         "suite": placeholder(str),
         "model": placeholder(str),
-        "data": components.data_section(),
-        "test": components.data_section() | {"split": "test"},
+        "data": data_section(),
+        "test": data_section() | {"split": "test"},
         "share": mixture.PAPERS_SHARE,
         "held_out": 0.2,
         "training": dataclasses.asdict(_PAPERS),
@@ -46,7 +48,7 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    components.require_set(config, "suite", "out")
+    require_set(config, "suite", "out")
     for key in ("seed", "retest_seeds"):
         require_positive(key, config[key], or_zero=True)
     recipe, suite = Recipe(**config.training), Suite.open(config.suite)
@@ -56,7 +58,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     model = config.model or section["model"]
     start = None if overrides.was_object(model) else stored_network(model)
     if start is None or not (task.classifies and hasattr(start.model, "head")):
-        begin_run(store, config, {}, _FREE)
+        begin_run(store, config, {}, _MUTABLE_KEYS)
         counterfactuals.export(suite, parts, task, store.path / "repair_set")
         return _finished(store, summary | {"model": None})
 
@@ -65,7 +67,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     repair = Repair(start, preprocess, task, suite, parts, config.share, recipe, config.seed)
 
     def labelled(name: str) -> Dataset:
-        dataset = components.dataset_from(config, name)
+        dataset = dataset_from(config, name)
         return mixture.labelled_for(task, start.model.spec.outputs, dataset, config[name].path)
 
     originals, test = (
@@ -76,7 +78,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "data": dataset_fingerprint(originals),
         "suite": file_hash(suite.store.path / "cases.parquet"),
     }
-    begin_run(store, config, {"hashes": hashes}, _FREE + _FREE_TRAINING)
+    begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS + _MUTABLE_TRAINING_KEYS)
     tuned, history = repair.tuned(store, originals)
     path = save_like_source(start._replace(model=tuned), store.path / "repaired")
     summary |= {

@@ -5,15 +5,16 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.config import components
-from detect_jax.config.manifest import begin_run
-from detect_jax.detect.replay import replay, summarise
-from detect_jax.detect.suite import Suite
-from detect_jax.errors import InputError
-from detect_jax.report import replay_page
-from detect_jax.store import RunStore
+from detect_jax.core.errors import InputError
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.overrides import model_name, require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import make_task
+from detect_jax.suite import replay_page as replay_page
+from detect_jax.suite.replay import replay, summarise
+from detect_jax.suite.stored import Suite
+from detect_jax.systems.config import fitted_task, system_from, system_section
 from detect_jax.systems.system import system_fingerprint
-from detect_jax.task_settings import make_task
 
 _SAMPLES = 64
 
@@ -21,18 +22,18 @@ _SAMPLES = 64
 def defaults() -> dict[str, Any]:
     return {
         "suite": placeholder(str),
-        "system": components.system_section(),
+        "system": system_section(),
         "task": {"target": placeholder(object), "layout": placeholder(str)},
         "max_failure_rate": 0.1,
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    components.require_set(config, "suite", "out")
-    components.require_set(config, "system.model", "model.onnx")
+    require_set(config, "suite", "out")
+    require_set(config, "system.model", "model.onnx")
     if not 0 <= config.max_failure_rate <= 1:
         raise InputError(f"max_failure_rate is {config.max_failure_rate}; give a share, as 0.1.")
-    suite, system = Suite.open(config.suite), components.system_from(config.system)
+    suite, system = Suite.open(config.suite), system_from(config.system)
     own = {key: value for key, value in config.task.items() if value is not None}
     task = make_task(**suite.config["task"] | own)
     if system.class_names != task.class_names and sorted(system.class_names) == sorted(
@@ -41,7 +42,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         raise InputError("The model has the suite's classes in another order; reorder them.")
     spread = suite.cases.take(list(range(0, len(suite.cases), -(-len(suite.cases) // _SAMPLES))))
     samples = next(suite.batches(spread))
-    task = components.fitted_task(task, system, config.system, samples)
+    task = fitted_task(task, system, config.system, samples)
     begin_run(
         store, config, {"hashes": {"system": system_fingerprint(system, samples.shape[1:])}}, ()
     )
@@ -50,7 +51,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     store.write_table("replay", results)
     store.write_json("summary.json", summarise(results, suite.unlabelled, config.max_failure_rate))
     replay_page.write_junit(store, results, task)
-    name = components.model_name(config.system.model)
+    name = model_name(config.system.model)
     replay_page.write_replay_page(store, suite.store, results, task, name)
     return store.read_json("summary.json")
 

@@ -5,15 +5,14 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import files
-from detect_jax.config import overrides
-from detect_jax.detect import review_sheet
-from detect_jax.detect.corrections import Corrections
-from detect_jax.errors import InputError
+from detect_jax.core import files, overrides
+from detect_jax.core.errors import InputError
+from detect_jax.core.store import RunStore
 from detect_jax.experiments import demo, detect
-from detect_jax.report.page import write_review_page
-from detect_jax.report.stored_run import StoredRun
-from detect_jax.store import RunStore
+from detect_jax.methods.detect.page import write_review_page
+from detect_jax.methods.detect.stored_run import StoredRun
+from detect_jax.suite import review_sheet
+from detect_jax.suite.corrections import Corrections
 
 _SHEET = "review.csv"
 

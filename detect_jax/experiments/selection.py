@@ -8,25 +8,28 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import files
-from detect_jax.config import components, selection_job
-from detect_jax.config.manifest import begin_run
-from detect_jax.config.overrides import assign
-from detect_jax.errors import InputError, require_positive
+from detect_jax.core import files
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.overrides import assign
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import task_section
+from detect_jax.data.config import data_section
 from detect_jax.experiments.demo import WEIGHTS
-from detect_jax.report import selection_page
+from detect_jax.selection import config as selection_job
+from detect_jax.selection import page as selection_page
 from detect_jax.selection import results
 from detect_jax.selection.answers import read_answers
 from detect_jax.selection.catalogue import METRICS, metric_for
 from detect_jax.selection.demo_inputs import demo_inputs
 from detect_jax.selection.job import Job
 from detect_jax.selection.retraining import Retraining
-from detect_jax.store import RunStore
+from detect_jax.systems.config import TRANSPORT_OPTIONS, system_section
 
-_FREE = (
+_MUTABLE_KEYS = (
     *("labels", "retraining.", "data.", "pool.path", "system.model", "extractor"),
     *("task.class_names", "metric"),
-    *(f"system.{name}" for name in components.PATIENCE),
+    *(f"system.{name}" for name in TRANSPORT_OPTIONS),
 )
 _OWN_LABELS = "pool"
 _RANDOM_SHARE = 0.2
@@ -35,12 +38,12 @@ logger = logging.getLogger(__name__)
 
 
 def defaults() -> dict[str, Any]:
-    task = {key: components.task_section()[key] for key in ("target", "class_names", "tolerance")}
+    task = {key: task_section()[key] for key in ("target", "class_names", "tolerance")}
     return {
-        "system": components.system_section(),
+        "system": system_section(),
         "task": {"kind": "auto", **task},
         "pool": {"path": placeholder(str)},
-        "data": components.data_section(),
+        "data": data_section(),
         "objective": "faults",
         "metric": "auto",
         "budget": 100,
@@ -64,7 +67,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         share = _RANDOM_SHARE if biased and budget < len(job.pool) else 0.0
     resolved = {"metric": metric, "random_share": share}
     hashes = selection_job.hashes_of(job, metric)
-    begin_run(store, config, {"hashes": hashes, "resolved": resolved}, _FREE)
+    begin_run(store, config, {"hashes": hashes, "resolved": resolved}, _MUTABLE_KEYS)
 
     work, answers = results.stored_choice(store, job, metric, budget, share, config.seed)
     chosen = results.listing(job, work, answers)

@@ -8,21 +8,21 @@ import pyarrow as pa
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import files
-from detect_jax.config import components
-from detect_jax.config.manifest import begin_run
-from detect_jax.errors import InputError, require_choice, require_positive
-from detect_jax.report import study_page
+from detect_jax.core import files
+from detect_jax.core.errors import InputError, require_choice, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.words import listed
 from detect_jax.selection.catalogue import METRICS
 from detect_jax.selection.retraining import Retraining
 from detect_jax.selection.study import fault_clusters, ranking, schema
+from detect_jax.selection.study import page as study_page
 from detect_jax.selection.study.runner import SUBJECTS, run_study, settings_in
 from detect_jax.selection.study.subject import SHIFTS
 from detect_jax.selection.study.trials import Plan
-from detect_jax.store import RunStore
-from detect_jax.words import listed
 
-_FREE = ("data.path", "subjects", "shifts", "repeats")
+_MUTABLE_KEYS = ("data.path", "subjects", "shifts", "repeats")
 
 
 def defaults() -> dict[str, Any]:
@@ -41,7 +41,7 @@ def defaults() -> dict[str, Any]:
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     plan = _plan(config)
-    components.require_set(config, "data.path", "data/")
+    require_set(config, "data.path", "data/")
     folder = files.existing_path(config.data.path, "data folder")
     hashes = {
         f"{name}/{path.name}": files.file_hash(path)
@@ -53,7 +53,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     if plan.reducer == "umap":
         fault_clusters.require_umap()
     earlier = store.manifest()["hashes"] if (store.path / "shards").exists() else {}
-    begin_run(store, config, {"hashes": earlier | hashes}, _FREE)
+    begin_run(store, config, {"hashes": earlier | hashes}, _MUTABLE_KEYS)
     run_study(store, folder, plan)
 
     def stored(stage: str, name: str, columns: pa.Schema) -> list[dict[str, Any]]:

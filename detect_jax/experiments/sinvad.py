@@ -7,20 +7,22 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.baselines import sinvad, sinvad_analysis
-from detect_jax.baselines.data_seeds import DataSeeds
-from detect_jax.config import components, generation
-from detect_jax.config.data_search import data_search_sections, search_data
-from detect_jax.config.vae import vae_from, vae_section
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.store import RunStore
+from detect_jax.core.tasks import Multiclass
+from detect_jax.core.words import listed
 from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.config import dataset_from
 from detect_jax.data.sources import open_dataset
-from detect_jax.detect.schema import column
-from detect_jax.errors import InputError, require_positive
+from detect_jax.methods.sinvad import analysis as sinvad_analysis
+from detect_jax.methods.sinvad import search as sinvad
+from detect_jax.methods.sinvad.page import sinvad_finding, write_sinvad_page
+from detect_jax.methods.sinvad.vae import vae_from, vae_section
 from detect_jax.report import outline
-from detect_jax.report.sinvad_page import sinvad_finding, write_sinvad_page
-from detect_jax.store import RunStore
-from detect_jax.tasks import Multiclass
-from detect_jax.words import listed
+from detect_jax.suite import config as generation
+from detect_jax.suite.data_search import data_search_sections, search_data
+from detect_jax.suite.data_seeds import DataSeeds
+from detect_jax.suite.schema import column
 
 _REAL_IMAGES, _SURPRISE_IMAGES = 1000, 5000
 
@@ -40,7 +42,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     require_positive("seeds", config.seeds)
     if len(listed(config.others)) != (settings.goal == "differential"):
         raise InputError("sinvad.goal=differential and one model in others go together; set both.")
-    dataset = components.dataset_from(config)
+    dataset = dataset_from(config)
     by_surprise = settings.goal == "surprise"
     needs = ("activations",) if by_surprise else ()
     system, task = generation.model_under_test(config, "SINVAD guided by surprise", *needs)

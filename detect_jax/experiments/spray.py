@@ -7,27 +7,31 @@ import numpy as np
 import pyarrow as pa
 from ml_collections import ConfigDict
 
-from detect_jax.baselines import lrp, spray
-from detect_jax.baselines.data_seeds import DataSeeds
-from detect_jax.batches import images_per_batch, slices
-from detect_jax.config import components, generation
-from detect_jax.config.manifest import begin_run
+from detect_jax.core.batches import images_per_batch, slices
+from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.progress import progress_bar
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import task_section
+from detect_jax.core.tasks import Binary, Task
 from detect_jax.data import png
 from detect_jax.data.batching import dataset_fingerprint
-from detect_jax.errors import InputError, require_choice
-from detect_jax.progress import progress_bar
+from detect_jax.data.config import data_section, dataset_from
+from detect_jax.methods.spray import clustering as spray
+from detect_jax.methods.spray import lrp
+from detect_jax.methods.spray.page import heat_picture, spray_finding, write_spray_page
 from detect_jax.report import outline
-from detect_jax.report.spray_page import heat_picture, spray_finding, write_spray_page
-from detect_jax.store import RunStore
+from detect_jax.suite import config as generation
+from detect_jax.suite.data_seeds import DataSeeds
+from detect_jax.systems.config import fitted_task, system_section
 from detect_jax.systems.system import System, system_fingerprint
-from detect_jax.tasks import Binary, Task
 
 _SAMPLES_PER_CLUSTER = 5
 _IMAGES_PER_SHARD = 256
 _MAPS = pa.schema(
     {"image": pa.int64(), "prediction": pa.float64(), "vector": pa.list_(pa.float32())}
 )
-_FREE = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
+_MUTABLE_KEYS = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
 
 
 class TooFewMapsError(InputError):
@@ -37,19 +41,19 @@ class TooFewMapsError(InputError):
 def defaults() -> dict[str, Any]:
     return {
         "images": 2000,
-        "data": components.data_section(),
-        "system": components.system_section(),
-        "task": components.task_section() | {"kind": "multiclass"},
+        "data": data_section(),
+        "system": system_section(),
+        "task": task_section() | {"kind": "multiclass"},
         "spray": dataclasses.asdict(spray.Settings()),
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     settings = checked_settings(config)
-    dataset = components.dataset_from(config)
+    dataset = dataset_from(config)
     system, task = generation.model_under_test(config, "LRP", "gradients")
     source = DataSeeds.for_model(dataset, system)
-    task = components.fitted_task(task, system, config.system, source.samples())
+    task = fitted_task(task, system, config.system, source.samples())
     # A bare function may show only now, on images of this size, that JAX cannot trace it.
     generation.require_abilities(system, config.system.model, "LRP", "gradients")
     if task.returns != "logits":
@@ -61,7 +65,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "data": dataset_fingerprint(dataset),
         "system": system_fingerprint(system, source.shape),
     }
-    begin_run(store, config, {"hashes": hashes}, _FREE)
+    begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS)
 
     maps = _maps(store, system, task, source, config.images)
     if len(maps) < settings.fewest_maps:

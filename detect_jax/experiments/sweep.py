@@ -11,16 +11,15 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import files
-from detect_jax.config import components, overrides
-from detect_jax.config.manifest import begin_run, writing
-from detect_jax.detect.settings import SCREENING_METHODS
-from detect_jax.engine import hosts
-from detect_jax.errors import InputError, require_choice
+from detect_jax.core import files, hosts, overrides
+from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.manifest import begin_run, writing
+from detect_jax.core.overrides import model_name, require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.words import listed
 from detect_jax.experiments import detect
+from detect_jax.methods.detect.settings import SCREENING_METHODS
 from detect_jax.report.terminal import aligned
-from detect_jax.store import RunStore
-from detect_jax.words import listed
 
 _AXES = {"models": "system.model", "targets": "task.target", "methods": "screening.method"}
 
@@ -32,7 +31,7 @@ def defaults() -> dict[str, Any]:
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     cells = _cells(config)
     # Each run checks its own settings, so the grid itself may grow or change.
-    begin_run(store, config, {}, free=tuple(set(overrides.settings_in(config)) - {"experiment"}))
+    begin_run(store, config, {}, mutable=tuple(set(overrides.settings_in(config)) - {"experiment"}))
     rows = []
     for name, (model, target, method) in cells.items():
         own = ConfigDict({"experiment": "detect", **detect.defaults()})
@@ -60,7 +59,7 @@ def closing_lines(store: RunStore) -> list[str]:
 
 def _cells(config: ConfigDict) -> dict[str, tuple[Any, ...]]:
     """Each combination, by its folder's name. An axis that is not set keeps the usual setting."""
-    components.require_set(config, "generator.path", "G.pkl")
+    require_set(config, "generator.path", "G.pkl")
     if all(config.grid[axis] is None for axis in _AXES):
         raise InputError("The grid is empty; set grid.models, grid.targets or grid.methods.")
     models, targets, methods = (listed(config.grid[a]) or [config[key]] for a, key in _AXES.items())
@@ -68,7 +67,7 @@ def _cells(config: ConfigDict) -> dict[str, tuple[Any, ...]]:
         require_choice("grid.methods", method, SCREENING_METHODS)
     cells = {}
     for (place, model), target, method in itertools.product(enumerate(models), targets, methods):
-        label = f"{components.model_name(model)}-{target}-{method}".replace("-None", "")
+        label = f"{model_name(model)}-{target}-{method}".replace("-None", "")
         # Two folders may hold models of one name, and a model given as an object has none.
         identity = repr((overrides.jsonable(model), target, place if callable(model) else None))
         tag = hashlib.sha256(identity.encode()).hexdigest()[:6]
@@ -84,7 +83,7 @@ def _row(
 
     low, high = summary["r_relevance_interval"] or (None, None)
     return {
-        "model": components.model_name(config.system.model),
+        "model": model_name(config.system.model),
         "target": overrides.jsonable(config.task.target),
         "method": store.manifest()["resolved"]["screening"],
         "r_relevance": rounded(summary["r_relevance"]),

@@ -15,26 +15,32 @@ from detect_jax.checkpoints.classifiers import (
     model_path,
     save_classifier,
 )
-from detect_jax.config import components
-from detect_jax.config.manifest import begin_run
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.store import RunStore
+from detect_jax.core.words import listed
 from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.dataset import Dataset, Labels
-from detect_jax.errors import InputError, require_positive
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.weights import fingerprint, weights_of
-from detect_jax.store import RunStore
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.training.classifier_loop import Recipe, best_epoch, train_classifier
-from detect_jax.words import listed
 
-_FREE = ("training.epochs", "training.patience", "data.path", "data.labels", "classifier.path")
+_MUTABLE_KEYS = (
+    "training.epochs",
+    "training.patience",
+    "data.path",
+    "data.labels",
+    "classifier.path",
+)
 
 logger = logging.getLogger(__name__)
 
 
 def defaults() -> dict[str, Any]:
     return {
-        "data": components.data_section(),
+        "data": data_section(),
         "classifier": {"path": placeholder(str)},
         # For training from scratch. A checkpoint brings its own network.
         "network": {"size": 32, "channels": 3, "widths": (32, 64, 64)},
@@ -49,12 +55,12 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     require_positive("seed", config.seed, or_zero=True)
     if recipe.head_only and not config.classifier.path:
         raise InputError("training.head_only needs a model to start from; set classifier.path.")
-    dataset = components.dataset_from(config)
+    dataset = dataset_from(config)
     labels = _checked_labels(dataset, config.data.path)
     training, validation = _held_out(dataset, config.validation_share)
     start = _starting_point(config, labels)
     hashes = {"data": dataset_fingerprint(dataset), "start": fingerprint(weights_of(start.model))}
-    begin_run(store, config, {"hashes": hashes}, _FREE)
+    begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS)
     _, history = train_classifier(
         store,
         start.model,

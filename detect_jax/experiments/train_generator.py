@@ -7,21 +7,21 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.checkpoints.stylegan2 import load_discriminator, load_generator
-from detect_jax.config import components
-from detect_jax.config.manifest import begin_run
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.store import RunStore
 from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.dataset import Dataset
-from detect_jax.errors import InputError, require_positive
-from detect_jax.models.stylegan2.discriminator import Discriminator, DiscriminatorSpec
-from detect_jax.models.stylegan2.generator import Generator
-from detect_jax.models.stylegan2.spec import GeneratorSpec, block_widths
 from detect_jax.models.weights import fingerprint, normal_sampler, weights_of
-from detect_jax.store import RunStore
+from detect_jax.spaces.stylegan2.discriminator import Discriminator, DiscriminatorSpec
+from detect_jax.spaces.stylegan2.generator import Generator
+from detect_jax.spaces.stylegan2.reader import load_discriminator, load_generator
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec, block_widths
 from detect_jax.training.gan_loop import Schedule, summary_of, train_gan
 from detect_jax.training.gan_step import Recipe
 
-_FREE = ("images", "snapshot_images", "data.path", "data.labels", "generator.path")
+_MUTABLE_KEYS = ("images", "snapshot_images", "data.path", "data.labels", "generator.path")
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 def defaults() -> dict[str, Any]:
     by_size = {"r1_gamma": placeholder(float), "ema_images": placeholder(float)}
     return {
-        "data": components.data_section(),
+        "data": data_section(),
         "generator": {"path": placeholder(str)},
         # For training from scratch. A checkpoint brings its own network.
         "network": {
@@ -52,7 +52,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     recipe = Recipe(**config.training)
     schedule = Schedule(config.images, config.snapshot_images, config.quality_samples)
     require_positive("seed", config.seed, or_zero=True)
-    dataset, path = components.dataset_from(config), config.generator.path
+    dataset, path = dataset_from(config), config.generator.path
     if len(dataset) < 2:
         raise InputError(f"{config.data.path} holds one image; a generator needs many.")
     normal = normal_sampler(config.seed)
@@ -66,7 +66,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     discriminator = _stored_discriminator(path) if path else None
     discriminator = discriminator or Discriminator(_discriminator_spec(spec), normal)
     hashes = {"data": dataset_fingerprint(dataset), "generator": fingerprint(weights_of(generator))}
-    begin_run(store, config, {"hashes": hashes}, _FREE)
+    begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS)
     history = train_gan(
         store, dataset, generator, discriminator, recipe, schedule, config.seed, not path
     )

@@ -8,29 +8,41 @@ import pyarrow as pa
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.baselines.data_seeds import DataSeeds
-from detect_jax.batches import images_per_batch, slices
-from detect_jax.config import components, generation, validator
-from detect_jax.config.manifest import begin_run
+from detect_jax.core.batches import images_per_batch, slices
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import task_section
+from detect_jax.core.tasks import Task
+from detect_jax.core.words import listed
 from detect_jax.data import png
 from detect_jax.data.batching import Shape, dataset_fingerprint
+from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
-from detect_jax.errors import InputError, require_positive
 from detect_jax.report import outline
-from detect_jax.report.validate_page import validate_finding, write_validate_page
-from detect_jax.store import RunStore
+from detect_jax.suite import config as generation
+from detect_jax.suite.data_seeds import DataSeeds
+from detect_jax.systems.config import fitted_task, system_section
 from detect_jax.systems.system import System, with_readout
-from detect_jax.tasks import Task
+from detect_jax.validators import config as validator
 from detect_jax.validators import study
 from detect_jax.validators.base import Validator
 from detect_jax.validators.inputs import Inputs, open_inputs
-from detect_jax.words import listed
+from detect_jax.validators.page import validate_finding, write_validate_page
 
 _SCORES = pa.schema({"set": pa.string(), "score": pa.float64()})
 _TRAINING_IMAGES, _SHOWN = 5000, 12
 # The scores depend only on the validator and the images, which are compared by hash.
-_FREE = (*validator.FREE, "system.", "task.", "data.path", "inputs", "validity_labels")
+_MUTABLE_KEYS = (
+    *validator.MUTABLE_KEYS,
+    "system.",
+    "task.",
+    "data.path",
+    "inputs",
+    "validity_labels",
+)
 
 
 def defaults() -> dict[str, Any]:
@@ -38,18 +50,18 @@ def defaults() -> dict[str, Any]:
         "validator": validator.validator_section(),
         "inputs": placeholder(str),
         "validity_labels": placeholder(str),
-        "data": components.data_section(),
+        "data": data_section(),
         "outliers": placeholder(object),
         "images": 2000,
-        "system": components.system_section(),
-        "task": components.task_section() | {"kind": "multiclass"},
+        "system": system_section(),
+        "task": task_section() | {"kind": "multiclass"},
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     _check(config)
     inputs = open_inputs(config.inputs, config.validity_labels) if config.inputs else None
-    sets = {"real": components.dataset_from(config)} if config.data.path else {}
+    sets = {"real": dataset_from(config)} if config.data.path else {}
     sets |= {f"outliers {i + 1}": open_dataset(p) for i, p in enumerate(listed(config.outliers))}
     sets |= {"inputs": inputs.dataset} if inputs else {}
     training = open_dataset(config.validator.data) if config.validator.data else None
@@ -63,9 +75,9 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     hashes |= {"validator": configured.fingerprint}
     if model:
         samples = DataSeeds(first, shape).samples()
-        model = (model[0], components.fitted_task(model[1], model[0], config.system, samples))
+        model = (model[0], fitted_task(model[1], model[0], config.system, samples))
     identity = {"hashes": hashes, "resolved": {"validator": configured.kind}}
-    begin_run(store, config, identity, _FREE)
+    begin_run(store, config, identity, _MUTABLE_KEYS)
 
     fitted = configured.fitted
     if "real" in sets:
@@ -106,9 +118,9 @@ def _check(config: ConfigDict) -> None:
     if not (config.validator.data or config.inputs or config.data.path):
         raise InputError("There is nothing to validate; set inputs or data.path.")
     if config.outliers is not None:
-        components.require_set(config, "data.path", "test/ (real images, to set outliers against)")
+        require_set(config, "data.path", "test/ (real images, to set outliers against)")
     if config.validity_labels:
-        components.require_set(config, "inputs", "generated/")
+        require_set(config, "inputs", "generated/")
 
 
 def _set_figures(scores: dict[str, np.ndarray], threshold: float) -> dict[str, Any]:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detect_jax.batches import slices
+from detect_jax.core.batches import slices
+from detect_jax.core.errors import InputError
+from detect_jax.core.files import existing_path
+from detect_jax.core.progress import progress_bar
+from detect_jax.core.tasks import Task
 from detect_jax.data import pictures
 from detect_jax.data.answers import Sheet, label_in, verdict_in
-from detect_jax.errors import InputError
-from detect_jax.files import existing_path
 from detect_jax.judges.base import Judge, Vote
-from detect_jax.progress import progress_bar
-from detect_jax.tasks import Task
 
 _AT_ONCE = 32
 _AS_NUMBER = {"relevant": 1.0, "spurious": 0.0, Vote.IRRELEVANT: 0.0}

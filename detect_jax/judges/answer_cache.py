@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from detect_jax import files
+from detect_jax.core import files
 
 FORMAT_VERSION = 1
 FOLDER = "judge_cache"

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from detect_jax.core.errors import InputError
+from detect_jax.core.http_client import JsonClient
 from detect_jax.data import png
-from detect_jax.errors import InputError
-from detect_jax.http_client import JsonClient
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.judges.replies import Reply, reply_in
 

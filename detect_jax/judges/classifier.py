@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from detect_jax.core.tasks import Task
 from detect_jax.judges.base import Vote
-from detect_jax.tasks import Task
 
 _REMEMBERED_IMAGES = 4096
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from detect_jax.errors import InputError
-from detect_jax.tasks import Task
+from detect_jax.core.errors import InputError
+from detect_jax.core.tasks import Task
 
 AMBIGUOUS = "ambiguous"
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from detect_jax.batches import slices
 from detect_jax.checkpoints import model_folder
+from detect_jax.core.batches import slices
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.extras import import_extra
+from detect_jax.core.files import existing_path
+from detect_jax.core.tasks import Binary, Multiclass
 from detect_jax.data import png
-from detect_jax.errors import InputError, first_line
-from detect_jax.extras import import_extra
-from detect_jax.files import existing_path
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.judges.question import Question
-from detect_jax.tasks import Binary, Multiclass
 
 DEFAULT_MODEL = "hf:google/siglip-base-patch16-224"
 _TOKENIZER_FILES = ("tokenizer*.json", "*.model", "special_tokens_map.json")

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.core.batches import images_per_batch, map_in_batches
 
 # Wang, Simoncelli and Bovik (2003).
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from detect_jax.batches import slices
-from detect_jax.xla_options import compiled
+from detect_jax.core.batches import slices
+from detect_jax.core.jit import tuned_jit
 
 _WIDTH_STEP = 32  # widths are padded to a multiple, so that like widths share a program
 _HOST_PAIRS = 2**22
@@ -68,7 +68,7 @@ def _over_tiles(
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
     """For each block of queries, the program's results as [tiles of points, queries]."""
     height, columns = _tile_shape()
-    run, centre = compiled(program, jax.default_backend()), points.mean(axis=0, dtype=float)
+    run, centre = tuned_jit(program, jax.default_backend()), points.mean(axis=0, dtype=float)
     tiles = []
     for part in slices(len(points), columns):
         tile = _padded(points[part] - centre, columns)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.metrics.neighbours import log_kernel_sums, nearest
 
 LEAST_VARIANCE = 1e-5  # LSA leaves out neurons that vary less, as its authors do

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from flax import nnx
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.models.stack import Stack, StackSpec
 from detect_jax.models.weights import Module, shapes_of, with_weights
 

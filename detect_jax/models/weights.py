@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 
 Weights = dict[str, np.ndarray]
 Sampler = Callable[[tuple[int, ...]], jax.Array]  # a shape to initial weights

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax import files
-from detect_jax.detect.schema import column
-from detect_jax.detect.suite import Suite
-from detect_jax.errors import InputError
-from detect_jax.tasks import Task
+from detect_jax.core import files
+from detect_jax.core.errors import InputError
+from detect_jax.core.tasks import Task
+from detect_jax.suite.schema import column
+from detect_jax.suite.stored import Suite
 
 
 class Counterfactuals(NamedTuple):

@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
+from detect_jax.core.errors import InputError
+from detect_jax.core.tasks import Task
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.data.task_labels import as_predictions
-from detect_jax.detect.schema import column
-from detect_jax.detect.suite import Suite
-from detect_jax.errors import InputError
-from detect_jax.tasks import Task
+from detect_jax.suite.schema import column
+from detect_jax.suite.stored import Suite
 
 PAPERS_SHARE = 0.2
 

@@ -4,14 +4,14 @@ import dataclasses
 from typing import Any
 
 from detect_jax.checkpoints.classifiers import StoredClassifier
+from detect_jax.core.errors import InputError
+from detect_jax.core.store import RunStore
+from detect_jax.core.tasks import Task
 from detect_jax.data.dataset import Dataset
-from detect_jax.detect.suite import Suite
-from detect_jax.errors import InputError
 from detect_jax.repair.counterfactuals import Counterfactuals
 from detect_jax.repair.mixture import as_dataset, mixed
-from detect_jax.store import RunStore
+from detect_jax.suite.stored import Suite
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.tasks import Task
 from detect_jax.training.classifier_loop import Recipe, evaluate, train_classifier
 
 _VALIDATION_SHARE = 0.1

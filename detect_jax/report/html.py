@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from detect_jax import files
-from detect_jax.store import RunStore
+from detect_jax.core import files
+from detect_jax.core.store import RunStore
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from detect_jax.core.store import RunStore, flattened
+from detect_jax.core.task_settings import make_task
 from detect_jax.report.html import write_page
 from detect_jax.report.pictures import Pictures
-from detect_jax.store import RunStore, flattened
-from detect_jax.task_settings import make_task
 
 
 class Section(NamedTuple):

@@ -6,9 +6,9 @@ import io
 import numpy as np
 from PIL import Image
 
+from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.metrics.image import difference_mask
-from detect_jax.store import RunStore
 
 _LARGEST_SIDE = 320
 _LOSSLESS_SIDE = 96  # JPEG blocks would show in a picture this small, and save little

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from detect_jax.core.store import RunStore
+from detect_jax.methods.detect.finding import finding_of
+from detect_jax.methods.detect.stored_run import StoredRun
 from detect_jax.report import outline
-from detect_jax.report.finding import finding_of
-from detect_jax.report.stored_run import StoredRun
-from detect_jax.store import RunStore
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from detect_jax.core.errors import InputError, suggestion
+from detect_jax.core.tasks import Task
+from detect_jax.core.words import plain
 from detect_jax.data.cell_numbers import number_in
 from detect_jax.data.table_file import Row, read_numbered_rows
-from detect_jax.errors import InputError, suggestion
-from detect_jax.tasks import Task
-from detect_jax.words import plain
 
 _UNKNOWN = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "skip")
 _YES_NO = {"yes": 1, "true": 1, "y": 1, "no": 0, "false": 0, "n": 0, "-1": 0}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detect_jax.errors import InputError, first_line
+from detect_jax.core.errors import InputError, first_line
 
 _NUMBERS = ("inputs", "outputs", "activations", "descriptors")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detect_jax.errors import InputError, require_choice
+from detect_jax.core.errors import InputError, require_choice
 from detect_jax.selection.pool import Choice, Draw, Pool
 from detect_jax.selection.selectors import coverage, diversity, scores
 from detect_jax.selection.selectors.ces import ces

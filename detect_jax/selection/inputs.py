@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from detect_jax.batches import slices
+from detect_jax.core.batches import slices
+from detect_jax.core.errors import InputError
+from detect_jax.core.files import PathLike, existing_path
+from detect_jax.core.store import RunStore
 from detect_jax.data import pictures
 from detect_jax.data.batching import Shape, dataset_fingerprint, read_batch, read_batches
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
-from detect_jax.errors import InputError
-from detect_jax.files import PathLike, existing_path
 from detect_jax.models.weights import fingerprint
 from detect_jax.selection.array_inputs import holds_arrays, read_arrays
-from detect_jax.store import RunStore
 
 _BATCH_VALUES = 2**22
 _LARGEST_KEPT_SIDE = 512

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from detect_jax import files
 from detect_jax.checkpoints.classifiers import NETWORKS, StoredClassifier, save_like_source
-from detect_jax.errors import InputError
+from detect_jax.core import files
+from detect_jax.core.errors import InputError
+from detect_jax.core.progress import progress_bar
+from detect_jax.core.tasks import Task
 from detect_jax.models.weights import weights_of
-from detect_jax.progress import progress_bar
 from detect_jax.selection.answers import Meanings
 from detect_jax.selection.catalogue import ACTIVATIONS, DESCRIPTORS, TRAINING
 from detect_jax.selection.inputs import Inputs
@@ -21,7 +22,6 @@ from detect_jax.selection.pool import NO_REFERENCE, Pool
 from detect_jax.selection.retraining import Examples, Retraining, retrained
 from detect_jax.systems.loading import load_system, stored_network
 from detect_jax.systems.system import System, device_part
-from detect_jax.tasks import Task
 
 
 @dataclasses.dataclass(frozen=True)

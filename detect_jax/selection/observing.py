@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from scipy import special
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
+from detect_jax.core.tasks import Multiclass, Task
 from detect_jax.metrics.uncertainty import probabilities_from
 from detect_jax.selection.catalogue import ACTIVATIONS, DESCRIPTORS
 from detect_jax.selection.pool import Pool
 from detect_jax.systems.system import System
-from detect_jax.tasks import Multiclass, Task
 
 _DESCRIPTOR_WIDTH = 256
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from detect_jax import files
+from detect_jax.core import files
+from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.selection.catalogue import METRICS
 from detect_jax.selection.job import Job
 from detect_jax.selection.observing import as_floats
 from detect_jax.selection.retraining import Retraining
 from detect_jax.selection.worklist import Worklist, choose, estimate
-from detect_jax.store import RunStore
 
 TO_LABEL = "to_label.csv"
 _SHARD = "shards/selection/choice"

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from detect_jax.errors import require_positive
+from detect_jax.core.errors import require_positive
+from detect_jax.core.tasks import Multiclass, Task
 from detect_jax.systems.system import System, device_part
-from detect_jax.tasks import Multiclass, Task
 from detect_jax.training.array_loop import Schedule, fit
 
 

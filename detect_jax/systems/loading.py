@@ -11,8 +11,8 @@ from typing import Any
 from detect_jax.checkpoints import containers
 from detect_jax.checkpoints.classifiers import StoredClassifier, load_classifier, model_path
 from detect_jax.checkpoints.model_folder import HUB_PREFIX
-from detect_jax.errors import InputError, first_line
-from detect_jax.http_client import is_url
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.http_client import is_url
 from detect_jax.systems import torch_model
 from detect_jax.systems.jax_model import jax_system
 from detect_jax.systems.onnx_model import onnx_system

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from detect_jax.errors import InputError, first_line
-from detect_jax.files import file_hash
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.files import file_hash
 from detect_jax.systems import tensor_input
 from detect_jax.systems.system import DevicePart, System
 

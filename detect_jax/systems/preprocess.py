@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from detect_jax.errors import InputError, require_choice, suggestion
+from detect_jax.core.errors import InputError, require_choice, suggestion
 from detect_jax.systems.resize import FITS, KERNELS, fitted
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as Pillow and torchvision

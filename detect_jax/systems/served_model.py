@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from detect_jax.errors import InputError, first_line, require_positive
-from detect_jax.http_client import JsonClient
+from detect_jax.core.errors import InputError, first_line, require_positive
+from detect_jax.core.http_client import JsonClient
 from detect_jax.systems import tensor_input
 from detect_jax.systems.system import System, host_system
 

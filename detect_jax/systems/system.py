@@ -13,10 +13,10 @@ from flax import nnx
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from detect_jax.batches import images_per_batch, map_in_batches, slices
-from detect_jax.errors import InputError, first_line
+from detect_jax.core.batches import images_per_batch, map_in_batches, slices
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.jit import tuned_jit
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.xla_options import compiled
 
 Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays alike
 HostModel = Callable[[np.ndarray], np.ndarray]
@@ -97,7 +97,7 @@ class System:
 
     def __call__(self, images: ArrayLike) -> np.ndarray:
         """Images [n, h, w, c] in [0, 1] to outputs [n, ...], in full float32."""
-        run = compiled(_run, jax.default_backend())
+        run = tuned_jit(_run, jax.default_backend())
 
         def evaluate(batch: np.ndarray, count: int) -> np.ndarray:
             # Padding is free on the device, but a host model may charge for every row.
@@ -112,7 +112,7 @@ class System:
                 "This model does not expose its hidden layers. Give it as weights of a network "
                 "that we know, or as an NNX module with a method `activations`."
             )
-        run = compiled(_run_activations, jax.default_backend())
+        run = tuned_jit(_run_activations, jax.default_backend())
         return dict(self._in_batches(lambda batch, count: run(self._device, batch), images))
 
     def _in_batches(self, function: Callable[[np.ndarray, int], Any], inputs: ArrayLike) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from detect_jax.batches import map_in_batches, slices
-from detect_jax.errors import InputError
+from detect_jax.core.batches import map_in_batches, slices
+from detect_jax.core.errors import InputError
 from detect_jax.systems.preprocess import Preprocess
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from detect_jax.checkpoints import containers, exported_program
-from detect_jax.errors import InputError, first_line
-from detect_jax.extras import import_extra
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.extras import import_extra
 from detect_jax.systems import tensor_input
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.system import System, host_system, misfit

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from detect_jax.batches import pad_rows, slices
-from detect_jax.errors import InputError, require_positive
-from detect_jax.progress import Advance, ignore_progress
+from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.jit import tuned_jit
+from detect_jax.core.progress import Advance, ignore_progress
 from detect_jax.training.state import Frame, Module, Parameters, split
-from detect_jax.xla_options import compiled
 
 Transform = Callable[[jax.Array], jax.Array]  # hashable, such as a Preprocess
 
@@ -63,7 +63,7 @@ def fit(
     frame, parameters = split(model)
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), parameters)
     state = (parameters, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros))
-    step = compiled(_step, jax.default_backend(), static_argnames=("prepare", "read"))
+    step = tuned_jit(_step, jax.default_backend(), static_argnames=("prepare", "read"))
     random, size, done = np.random.default_rng(seed), schedule.batch_size, 0
     for _ in range(schedule.epochs):
         order = random.permutation(len(inputs))
@@ -111,6 +111,6 @@ def _step(
         outputs = model(inputs, **options)
         return jnp.mean(losses(outputs if read is None else read(outputs), targets), where=real)
 
-    loss, slopes = jax.value_and_grad(mean_loss)(parameters)
-    updates, adam = optax.scale_by_adam().update(slopes, adam)
+    loss, gradients = jax.value_and_grad(mean_loss)(parameters)
+    updates, adam = optax.scale_by_adam().update(gradients, adam)
     return (jax.tree.map(lambda x, u: x - rate * u, parameters, updates), adam), loss

@@ -12,13 +12,13 @@ import numpy as np
 import optax
 from flax import nnx
 
-from detect_jax.batches import pad_rows, slices
 from detect_jax.checkpoints.classifiers import Classifier
+from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.progress import progress_bar
+from detect_jax.core.store import RunStore
 from detect_jax.data.batching import Shape, read_batches, shuffled
 from detect_jax.data.dataset import Dataset
-from detect_jax.errors import InputError, require_positive
-from detect_jax.progress import progress_bar
-from detect_jax.store import RunStore
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.training.state import (
     DataParallel,
@@ -192,10 +192,10 @@ def _step(
 ) -> tuple[ClassifierState, jax.Array]:
     key = jax.random.fold_in(key, optax.tree.get(state.adam, "count"))
     inputs = preprocess(_jittered(key, images / 255, recipe))
-    loss, slopes = jax.value_and_grad(
+    loss, gradients = jax.value_and_grad(
         lambda parameters: _loss_and_hits(frame(parameters)(inputs), labels, output)[0].mean()
     )(state.parameters)
-    updates, adam = optax.scale_by_adam().update(slopes, state.adam)
+    updates, adam = optax.scale_by_adam().update(gradients, state.adam)
     parameters = jax.tree.map(
         lambda x, u: x - recipe.learning_rate * (u + recipe.weight_decay * x),
         state.parameters,

@@ -10,17 +10,17 @@ import einops
 import jax
 import numpy as np
 
-from detect_jax.batches import images_per_batch, map_in_batches, pad_rows, slices
-from detect_jax.checkpoints.stylegan2 import save_discriminator, save_generator
+from detect_jax.core.batches import images_per_batch, map_in_batches, pad_rows, slices
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.progress import progress_bar
+from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.data.batching import read_batches, shuffled
 from detect_jax.data.dataset import Dataset
-from detect_jax.errors import InputError, require_positive
 from detect_jax.metrics.quality import quality_distance, quality_features
-from detect_jax.models.stylegan2.discriminator import Discriminator
-from detect_jax.models.stylegan2.generator import Generator
-from detect_jax.progress import progress_bar
-from detect_jax.store import RunStore
+from detect_jax.spaces.stylegan2.discriminator import Discriminator
+from detect_jax.spaces.stylegan2.generator import Generator
+from detect_jax.spaces.stylegan2.reader import save_discriminator, save_generator
 from detect_jax.training import gan_step
 from detect_jax.training.state import DataParallel, restore_state, save_state, split
 

@@ -20,16 +20,16 @@ def discriminator_loss(real_logits: jax.Array, fake_logits: jax.Array) -> jax.Ar
 
 def r1_penalty(discriminate: Network, reals: jax.Array) -> jax.Array:
     """Half the mean squared norm of the logit's gradient by a real image."""
-    slopes = jax.grad(lambda images: discriminate(images).sum())(reals)
-    return jnp.square(slopes).sum(axis=(1, 2, 3)).mean() / 2
+    gradients = jax.grad(lambda images: discriminate(images).sum())(reals)
+    return jnp.square(gradients).sum(axis=(1, 2, 3)).mean() / 2
 
 
 def path_lengths(key: jax.Array, synthesize: Network, ws: jax.Array) -> jax.Array:
     """[n]: how far a random direction in image space moves W [n, layers, w_dim] (their Eq. 4)."""
     images, pull_back = jax.vjp(synthesize, ws)
     direction = jax.random.normal(key, images.shape) / math.sqrt(math.prod(images.shape[1:3]))
-    (slopes,) = pull_back(direction)
-    return jnp.sqrt(jnp.square(slopes).sum(axis=2).mean(axis=1) + 1e-12)
+    (gradients,) = pull_back(direction)
+    return jnp.sqrt(jnp.square(gradients).sum(axis=2).mean(axis=1) + 1e-12)
 
 
 def mixed_styles(

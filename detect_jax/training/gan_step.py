@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from detect_jax.errors import InputError, require_positive
-from detect_jax.models.stylegan2.discriminator import Discriminator
-from detect_jax.models.stylegan2.generator import Generator, styles_from_w, synthesis
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.spaces.stylegan2.discriminator import Discriminator
+from detect_jax.spaces.stylegan2.generator import Generator, styles_from_w, synthesis
 from detect_jax.training import gan_losses
 from detect_jax.training.augment import augment
 from detect_jax.training.state import Frame, Parameters
@@ -95,12 +95,12 @@ def _keys(key: jax.Array, state: GanState, phase: int, count: int) -> jax.Array:
 
 
 def _adam(
-    parameters: Parameters, slopes: Parameters, moments: optax.OptState, rate: float, every: int
+    parameters: Parameters, gradients: Parameters, moments: optax.OptState, rate: float, every: int
 ) -> tuple[Parameters, optax.OptState]:
     # A lazy regulariser adds one update to each `every`, so all of them are made gentler.
     ratio = every / (every + 1)
-    slopes = jax.tree.map(lambda x: jnp.nan_to_num(x, posinf=1e5, neginf=-1e5), slopes)
-    updates, moments = optax.scale_by_adam(b1=0, b2=0.99**ratio).update(slopes, moments)
+    gradients = jax.tree.map(lambda x: jnp.nan_to_num(x, posinf=1e5, neginf=-1e5), gradients)
+    updates, moments = optax.scale_by_adam(b1=0, b2=0.99**ratio).update(gradients, moments)
     return jax.tree.map(lambda x, u: x - rate * ratio * u, parameters, updates), moments
 
 
@@ -153,11 +153,11 @@ def _adversarial_step(
         real_logits = discriminator(reals, labels)
         return gan_losses.discriminator_loss(real_logits, discriminator(fakes, labels)), real_logits
 
-    (d_loss, real_logits), slopes = jax.value_and_grad(discriminator_objective, has_aux=True)(
+    (d_loss, real_logits), gradients = jax.value_and_grad(discriminator_objective, has_aux=True)(
         state.discriminator
     )
     discriminator, d_adam = _adam(
-        state.discriminator, slopes, state.discriminator_adam, recipe.learning_rate, R1_EVERY
+        state.discriminator, gradients, state.discriminator_adam, recipe.learning_rate, R1_EVERY
     )
     g_loss, by_fakes = jax.value_and_grad(
         lambda x: gan_losses.generator_loss(frames.discriminator(state.discriminator)(x, labels))
@@ -214,9 +214,9 @@ def _r1_step(
             R1_EVERY * gamma * gan_losses.r1_penalty(discriminate, _reals(flip_key, images, recipe))
         )
 
-    slopes = jax.grad(objective)(state.discriminator)
+    gradients = jax.grad(objective)(state.discriminator)
     discriminator, adam = _adam(
-        state.discriminator, slopes, state.discriminator_adam, recipe.learning_rate, R1_EVERY
+        state.discriminator, gradients, state.discriminator_adam, recipe.learning_rate, R1_EVERY
     )
     return state._replace(discriminator=discriminator, discriminator_adam=adam)
 
@@ -239,8 +239,8 @@ def _path_step(
         mean = state.path_mean + _PATH_DECAY * (lengths.mean() - state.path_mean)
         return PATH_EVERY * recipe.path_weight * jnp.square(lengths - mean).mean(), mean
 
-    slopes, mean = jax.grad(objective, has_aux=True)(state.generator)
+    gradients, mean = jax.grad(objective, has_aux=True)(state.generator)
     generator, adam = _adam(
-        state.generator, slopes, state.generator_adam, recipe.learning_rate, PATH_EVERY
+        state.generator, gradients, state.generator_adam, recipe.learning_rate, PATH_EVERY
     )
     return state._replace(generator=generator, generator_adam=adam, path_mean=mean)

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 import optax
 
+from detect_jax.core.errors import InputError
+from detect_jax.core.progress import progress_bar
 from detect_jax.data.batching import shuffled
-from detect_jax.errors import InputError
-from detect_jax.progress import progress_bar
 from detect_jax.training.state import Frame, Module, Parameters, restore_state, save_state, split
 
 # A network, images [n, h, w, c] in [0, 1] and a random key, to each image's loss [n].

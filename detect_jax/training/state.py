@@ -10,7 +10,7 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from detect_jax.checkpoints import containers, native
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 
 Module = TypeVar("Module", bound=nnx.Module)
 State = TypeVar("State")

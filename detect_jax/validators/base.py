@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.models.rounding import eight_bit
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.system import DevicePart

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.models.affine import Affine, initial_kernel
 from detect_jax.models.layers import convolve
 from detect_jax.training.loss_loop import Schedule, minimise

@@ -7,10 +7,10 @@ import numpy as np
 from flax import nnx
 from scipy import special
 
-from detect_jax.batches import images_per_batch, map_in_batches
+from detect_jax.core.batches import images_per_batch, map_in_batches
+from detect_jax.core.tasks import Binary, Detection, Task
 from detect_jax.metrics.uncertainty import probabilities_from
 from detect_jax.systems.system import DevicePart, System, device_part
-from detect_jax.tasks import Binary, Detection, Task
 
 DRAWS = 100
 

@@ -8,12 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from detect_jax.batches import images_per_batch, map_in_batches, slices
 from detect_jax.checkpoints import containers, native
+from detect_jax.core.batches import images_per_batch, map_in_batches, slices
+from detect_jax.core.errors import InputError
 from detect_jax.data import png
 from detect_jax.data.batching import read_batches
 from detect_jax.data.dataset import Dataset
-from detect_jax.errors import InputError
 from detect_jax.models.weights import weights_of, with_weights
 from detect_jax.systems.system import DevicePart
 from detect_jax.validators import daiv, deep_knn, deep_svdd, pixelcnn

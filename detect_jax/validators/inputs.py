@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detect_jax.core.errors import InputError
+from detect_jax.core.files import existing_path
+from detect_jax.core.store import MANIFEST, RunStore
 from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.data.label_table import read_label_table
 from detect_jax.data.sources import open_dataset
-from detect_jax.errors import InputError
-from detect_jax.files import existing_path
-from detect_jax.store import MANIFEST, RunStore
 
 _WORDS = {
     **dict.fromkeys(("valid", "1", "true", "yes", "y"), 1.0),

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from detect_jax.core.tasks import Task
 from detect_jax.metrics import coverage, surprise
 from detect_jax.metrics.uncertainty import deep_gini
 from detect_jax.systems.system import System
-from detect_jax.tasks import Task
 from detect_jax.validators.dropout import class_probabilities, dropout_variation, has_dropout
 
 METRICS = ("nc", "kmnc", "lsa", "dsa", "deep_gini", "mc_dropout")

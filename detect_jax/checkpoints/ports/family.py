@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from detect_jax.checkpoints.renaming import Rule, from_oihw
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.models.weights import Weights
 
 Config = dict[str, Any]  # the model's config.json, or empty

@@ -12,7 +12,7 @@ from detect_jax.checkpoints.pickled_modules import modules_in, state_dict_of
 from detect_jax.checkpoints.ports import convnet, resnet, rexnet, vit, yolo
 from detect_jax.checkpoints.ports.family import Family
 from detect_jax.checkpoints.renaming import Link, links
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.models.weights import Weights
 
 _FAMILIES = (

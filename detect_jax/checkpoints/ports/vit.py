@@ -15,7 +15,7 @@ from detect_jax.checkpoints.ports.family import (
     require_standard,
 )
 from detect_jax.checkpoints.renaming import Rule, from_oihw
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.models.vit import ViTSpec
 from detect_jax.models.weights import Weights
 

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from detect_jax.batches import map_in_batches
+from detect_jax.core.batches import map_in_batches
+from detect_jax.core.jit import tuned_jit
 from detect_jax.selection.retraining import Examples
 from detect_jax.systems.system import DevicePart, System, device_part
 from detect_jax.training.array_loop import losses
-from detect_jax.xla_options import compiled
 
 ATTACKS = ("fgsm", "bim", "pgd")
 STEPS = 10
@@ -37,7 +37,7 @@ def perturbed(
     if kind == "pgd":
         x = np.clip(x + random.uniform(-epsilon, epsilon, x.shape).astype(x.dtype), low, high)
     for step in [epsilon] if kind == "fgsm" else [epsilon / 4] * STEPS:
-        x = np.clip(x + step * np.sign(_slopes(system, x, examples.labels)), low, high)
+        x = np.clip(x + step * np.sign(_gradients(system, x, examples.labels)), low, high)
     return x
 
 
@@ -52,16 +52,16 @@ def with_added_flags(
     if kind == "pgd":
         x[rows, random.integers(x.shape[1], size=rows.shape)] = 1
     for added in [count] if kind == "fgsm" else [1] * (count - (kind == "pgd")):
-        harm = _slopes(system, x, examples.labels) * (x == 0)
+        harm = _gradients(system, x, examples.labels) * (x == 0)
         worst = np.argpartition(-harm, added - 1, axis=1)[:, :added]
         x[rows, worst] += harm[rows, worst] > 0
     return x
 
 
-def _slopes(system: System, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    run, part = compiled(_loss_slopes, jax.default_backend()), device_part(system)
+def _gradients(system: System, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    run, part = tuned_jit(_loss_gradients, jax.default_backend()), device_part(system)
     return map_in_batches(lambda *batch: run(part, *batch), 128, inputs, labels)
 
 
-def _loss_slopes(part: DevicePart, inputs: jax.Array, labels: jax.Array) -> jax.Array:
+def _loss_gradients(part: DevicePart, inputs: jax.Array, labels: jax.Array) -> jax.Array:
     return jax.grad(lambda x: losses(part(x), labels).sum())(inputs)

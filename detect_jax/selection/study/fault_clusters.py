@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import cluster, decomposition, metrics, preprocessing, random_projection
 from sklearn.neighbors import NearestNeighbors
 
-from detect_jax.extras import import_extra
+from detect_jax.core.extras import import_extra
 from detect_jax.metrics.dbcv import dbcv
 
 NOISE = -1

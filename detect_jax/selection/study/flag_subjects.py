@@ -12,14 +12,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from detect_jax.errors import InputError, first_line
-from detect_jax.files import existing_path
+from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.files import existing_path
+from detect_jax.core.task_settings import make_task
 from detect_jax.models import presets
 from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study.attacks import with_added_flags
 from detect_jax.selection.study.corruptions import corrupted_flags, mistyped
 from detect_jax.selection.study.subject import TEST_POOLS, Sizes, Subject, fixed_order, sample_of
-from detect_jax.task_settings import make_task
 
 WORDS = 2000
 _KRONODROID_FLAGS = ("execve", "WRITE_VOICEMAIL")  # system calls, then permissions

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from detect_jax.core.errors import InputError
+from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import read_batch
 from detect_jax.data.driving import read_drive, split_by_time
 from detect_jax.data.pictures import fitted
 from detect_jax.data.sources import open_dataset
-from detect_jax.errors import InputError
 from detect_jax.models import presets
 from detect_jax.selection.observing import as_floats
 from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study.attacks import perturbed
 from detect_jax.selection.study.corruptions import IN_PLACE, MOVING, corrupted_images
 from detect_jax.selection.study.subject import TEST_POOLS, Sizes, Subject, fixed_order, sample_of
-from detect_jax.task_settings import make_task
 
 DIGIT = (16, 16, 1)  # USPS's own size
 FRAME = (42, 56)

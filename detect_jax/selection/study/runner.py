@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 from flax import nnx
 
+from detect_jax.core.progress import Advance, progress_bar
+from detect_jax.core.store import RunStore
 from detect_jax.models.presets import fresh_stack
 from detect_jax.models.stack import Stack
 from detect_jax.models.weights import shapes_of, weights_of, with_weights
-from detect_jax.progress import Advance, progress_bar
 from detect_jax.selection.catalogue import ACTIVATIONS
 from detect_jax.selection.observing import observe
 from detect_jax.selection.study import flag_subjects, image_subjects, schema, trials
 from detect_jax.selection.study.subject import Sizes, Subject, setting_of
 from detect_jax.selection.study.trials import Bench, Plan
-from detect_jax.store import RunStore
 from detect_jax.systems.loading import load_system
 from detect_jax.training.array_loop import Schedule, fit
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from detect_jax.core.tasks import Task
 from detect_jax.models.stack import StackSpec
 from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study import attacks
 from detect_jax.systems.system import System
-from detect_jax.tasks import Task
 
 SHIFTS = ("original", "corrupted", "adversarial", "label", "natural", "temporal")
 TEST_POOLS = 4  # how many pools' worth of test data a subject needs at most

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from detect_jax.errors import InputError
+from detect_jax.core.errors import InputError
 from detect_jax.selection.catalogue import CLASSIFIER, EVERYTHING, METRICS, usable
 from detect_jax.selection.estimates import fault_weights
 from detect_jax.selection.observing import observe

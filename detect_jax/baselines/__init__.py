@@ -1,1 +1,0 @@
-"""The field's other generators of tests, and SpRAy. One method a file."""

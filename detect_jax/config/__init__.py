@@ -1,1 +1,0 @@
-"""Config sections that experiments share, and the objects that they describe."""

@@ -1,0 +1,1 @@
+"""What every layer uses: tasks, the store, errors, files, limits, progress and jit."""

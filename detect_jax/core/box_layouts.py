@@ -1,0 +1,72 @@
+"""The ways that detectors lay out their boxes, and non-maximum suppression."""
+
+from typing import Any
+
+import numpy as np
+
+from detect_jax.core.errors import InputError
+
+# What one image's output holds, and the least that each axis can be.
+LAYOUTS: dict[str, tuple[str, tuple[int, ...]]] = {
+    "yolov8": ("[4 + classes, boxes]", (5, 1)),
+    "yolov5": ("[boxes, 5 + classes]", (1, 6)),
+    "scores": ("[boxes, classes]", (1, 1)),
+    "detr": ("[boxes, classes + 1]", (1, 2)),
+    "fastestdet": ("[5 + classes, height, width]", (6, 1, 1)),
+}
+
+
+def confidences(outputs: Any, layout: str, as_logits: bool) -> Any:
+    """A detector's NumPy or JAX outputs as [n, boxes, classes] in [0, 1]."""
+    xp, least = outputs.__array_namespace__(), LAYOUTS[layout][1]
+    if layout == "scores" and outputs.ndim == 2:
+        outputs = outputs[:, None]
+    if outputs.ndim != 1 + len(least) or any(np.less(outputs.shape[1:], least)):
+        known = ", ".join(f"{name} {shape}" for name, (shape, _) in LAYOUTS.items())
+        raise InputError(
+            f"The detector's output {outputs.shape[1:]} does not fit the layout {layout!r}. "
+            f"Set task.layout to one of {known}."
+        )
+
+    def chance(x: Any) -> Any:
+        return 1 / (1 + xp.exp(-x)) if as_logits else x
+
+    if layout == "yolov8":
+        return chance(outputs[:, 4:].transpose(0, 2, 1))
+    if layout == "yolov5":
+        return chance(outputs[..., 5:]) * chance(outputs[..., 4:5])
+    if layout == "detr":  # rival logits, of which the last means no object
+        odds = xp.exp(outputs - xp.max(outputs, axis=2, keepdims=True))
+        return odds[..., :-1] / xp.sum(odds, axis=2, keepdims=True)
+    if layout == "fastestdet":
+        cells = outputs.reshape(*outputs.shape[:2], np.prod(outputs.shape[2:])).transpose(0, 2, 1)
+        return chance(cells[..., :1]) ** 0.6 * chance(cells[..., 5:]) ** 0.4
+    return chance(outputs)
+
+
+def detections(output: np.ndarray, threshold: float, overlap: float = 0.7) -> np.ndarray:
+    """One image's YOLOv8 output [4 + classes, boxes] to the objects in it, surest first.
+
+    Returns:
+        [objects, 6]: left, top, right, bottom, confidence and class. A box is dropped when its
+        intersection over union with a surer one of its class exceeds `overlap`.
+    """
+    centre, size, chances = output[:2].T, output[2:4].T, output[4:].T
+    boxes = np.column_stack(
+        [centre - size / 2, centre + size / 2, chances.max(1), chances.argmax(1)]
+    )
+    waiting = boxes[np.argsort(-boxes[:, 4], kind="stable")]
+    waiting, kept = waiting[waiting[:, 4] >= threshold], []
+    while len(waiting):
+        best, rest = waiting[0], waiting[1:]
+        kept.append(best)
+        waiting = rest[(rest[:, 5] != best[5]) | (intersection_over_union(best, rest) <= overlap)]
+    return np.reshape(kept, (-1, 6))
+
+
+def intersection_over_union(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of one box with each of [n, 4 or more], all as left, top, right and bottom."""
+    sides = np.minimum(box[2:4], others[:, 2:4]) - np.maximum(box[:2], others[:, :2])
+    shared = np.maximum(sides, 0).prod(axis=1)
+    areas = (box[2:4] - box[:2]).prod() + (others[:, 2:4] - others[:, :2]).prod(axis=1)
+    return shared / np.maximum(areas - shared, 1e-12)

@@ -1,0 +1,40 @@
+"""How large an input may be. Each limit is far above real use, and is checked before the work."""
+
+import zipfile
+from pathlib import Path
+
+from detect_jax.core.errors import InputError
+
+CHECKPOINT_BYTES = 2**35
+PICKLE_OPCODES = 5_000_000
+PICKLE_VALUES = 20_000_000  # counting a shared value each time that it is used
+NESTING = 200
+IMAGE_BYTES, IMAGE_PIXELS = 2**29, 2**27
+TEXT_BYTES = 2**30  # label tables and sheets
+JSON_BYTES = 2**26
+LAYERS = 1000
+# Weights hardly compress, and images in an array rarely by more than ten.
+WEIGHTS_EXPANSION, ARRAY_EXPANSION = 20, 200
+ANY_EXPANSION_BYTES = 2**28  # up to this size, a file may unpack by any factor
+
+
+def require_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise InputError(f"{what} has {size:,} bytes, and the limit is {limit:,}; check the file.")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    require_size(path.stat().st_size, limit, str(path))
+    return path.read_bytes()
+
+
+def require_expansion(unpacked: int, path: Path, factor: int) -> None:
+    if unpacked > max(ANY_EXPANSION_BYTES, factor * path.stat().st_size):
+        raise InputError(
+            f"it unpacks to {unpacked:,} bytes, more than {factor} times its size; store it "
+            "without compression"
+        )
+
+
+def require_weights_archive(archive: zipfile.ZipFile, path: Path) -> None:
+    require_expansion(sum(each.file_size for each in archive.infolist()), path, WEIGHTS_EXPANSION)

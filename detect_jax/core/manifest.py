@@ -1,0 +1,51 @@
+"""Records what a run is, and refuses a work directory that holds another."""
+
+import contextlib
+from importlib import metadata
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from detect_jax.core import hosts
+from detect_jax.core.overrides import jsonable
+from detect_jax.core.store import RunStore
+
+
+def writing(store: RunStore) -> contextlib.AbstractContextManager[None]:
+    """Holds the store's lock. With several hosts the first holds it for all."""
+    return store.locked() if hosts.is_leader() else contextlib.nullcontext()
+
+
+def begin_run(
+    store: RunStore, config: ConfigDict, identity: dict[str, Any], mutable: tuple[str, ...]
+) -> None:
+    """Writes the manifest.
+
+    Args:
+        identity: What the config resolved to, such as the hashes of the weights.
+        mutable: The config keys, or sections ending in a dot, that may change on resuming.
+    """
+
+    def may_differ(key: str) -> bool:
+        setting = key.removeprefix("config.")
+        in_section = any(name.endswith(".") and setting.startswith(name) for name in mutable)
+        return key.startswith("made_with.") or setting in mutable or in_section
+
+    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": device_description()}
+    manifest = jsonable({"config": config, **identity, "made_with": made_with})
+    store.require_same_run(manifest, may_differ)
+    hosts.wait_for_all("manifest checked")
+    if hosts.is_leader():
+        store.write_json("manifest.json", manifest)
+
+
+def _version() -> str:
+    try:
+        return metadata.version("detect-jax")
+    except metadata.PackageNotFoundError:  # run from a checkout
+        return "unreleased"
+
+
+def device_description() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"

@@ -1,0 +1,123 @@
+"""Lays a user's settings over the defaults, refusing unknown keys and wrong types."""
+
+import ast
+import numbers
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict, FieldReference
+
+from detect_jax.core.errors import InputError, suggestion
+from detect_jax.core.store import flattened
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def settings_in(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    """A config's values by dotted key."""
+    return flattened(config.to_dict() if isinstance(config, ConfigDict) else config)
+
+
+def assign(config: ConfigDict, key: str, value: Any) -> None:
+    section, name = _locate(config, key)
+    kind = section.get_type(name)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value is None and not _is_optional(section, name):
+        raise InputError(f"config.{key} cannot be None; give {_WANTED.get(kind, 'a value')}.")
+    if value is not None and kind in _WANTED:
+        accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
+        if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
+            raise InputError(f"config.{key} is {value!r}; give {_WANTED[kind]}.")
+        value = kind(value)
+    with section.ignore_type():  # checked above, or by what reads it
+        section[name] = value
+
+
+def assign_text(config: ConfigDict, key: str, text: str) -> None:
+    """Assigns a value as it is typed on a command line."""
+    section, name = _locate(config, key)
+    assign(config, key, _parsed(text, section.get_type(name)))
+
+
+def jsonable(value: Any) -> Any:
+    """A config as JSON can hold it. A model given as an object is stored by its name."""
+    if isinstance(value, ConfigDict | Mapping):
+        return {key: jsonable(value[key]) for key in value}
+    if isinstance(value, tuple | list | np.ndarray):
+        return [jsonable(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def was_object(stored: Any) -> bool:
+    """Whether `jsonable` stood this name in for a Python object."""
+    return isinstance(stored, str) and stored.startswith("<") and stored.endswith(">")
+
+
+def restored(stored: Mapping[str, Any], defaults: dict[str, Any]) -> ConfigDict | None:
+    """A manifest's config, to run alone on this host. None if it was given Python objects."""
+    config = ConfigDict({"experiment": stored["experiment"], **defaults}).lock()
+    known = settings_in(config)
+    for key, value in flattened(stored).items():
+        if was_object(value):
+            return None
+        if key in known and not key.startswith("hosts."):
+            assign(config, key, value)
+    return config
+
+
+def _is_optional(section: ConfigDict, name: str) -> bool:
+    """Optional keys are those whose default is a placeholder."""
+    return isinstance(dict(section.items(preserve_field_references=True))[name], FieldReference)
+
+
+def _locate(config: ConfigDict, key: str) -> tuple[ConfigDict, str]:
+    known = settings_in(config)
+    if key not in known:
+        inside = [each for each in known if each.startswith(f"{key}.")]
+        hint = f" It is a section; set one of {', '.join(inside)}." if inside else ""
+        same_name = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
+        hint = (
+            hint
+            or suggestion(key, known)
+            or (f" Did you mean {same_name[0]!r}?" if same_name else "")
+        )
+        raise InputError(f"config.{key} is not a setting.{hint or ' --help lists them all.'}")
+    *sections, name = key.split(".")
+    for section in sections:
+        config = config[section]
+    return config, name
+
+
+def _parsed(text: str, kind: type) -> Any:
+    if text == "None":
+        return None
+    if kind is str:
+        return text
+    if kind is bool:
+        return _BOOLEANS.get(text.lower(), text)
+    try:
+        return kind(text) if kind in (int, float) else ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def require_set(config: ConfigDict, key: str, example: str) -> None:
+    if config[key] is None or (isinstance(config[key], str) and not config[key]):
+        raise InputError(f"config.{key} is not set; add --config.{key}={example}.")
+
+
+def model_name(model: Any) -> str:
+    if isinstance(model, str | Path):
+        return Path(model).name
+    return getattr(model, "__name__", type(model).__name__)

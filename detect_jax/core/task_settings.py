@@ -1,0 +1,66 @@
+"""Makes a task from a config's `task` section."""
+
+from typing import Any
+
+from ml_collections.config_dict import placeholder
+
+from detect_jax.core.box_layouts import LAYOUTS
+from detect_jax.core.errors import InputError, require_choice, require_positive, suggestion
+from detect_jax.core.tasks import Binary, Detection, Multiclass, Regression, Task
+from detect_jax.core.words import listed, plain
+
+
+def make_task(
+    kind: str,
+    target: Any = None,
+    class_names: Any = None,
+    threshold: float = 0.25,
+    layout: str = "yolov8",
+    tolerance: float | None = None,
+) -> Task:
+    require_choice("task.kind", kind, ("binary", "multiclass", "detection", "regression"))
+    names = tuple(map(str, listed(class_names)))
+    targets = tuple(dict.fromkeys(_class_index(each, names) for each in listed(target)))
+    if kind in ("binary", "regression") and len(targets) > 1:
+        raise InputError(f"task.target is {target!r}, but a {kind} task watches one output.")
+    if kind == "detection":
+        require_choice("task.layout", layout, LAYOUTS)
+        if not 0 < threshold < 1:
+            raise InputError(f"task.threshold is {threshold}; give a confidence between 0 and 1.")
+        return Detection(targets, "probabilities", names, threshold, layout)
+    if kind == "regression":
+        if tolerance is None:
+            raise InputError("Set task.tolerance: the change in the output that counts as a fault.")
+        require_positive("task.tolerance", tolerance)
+        return Regression(targets, class_names=names, tolerance=tolerance)
+    return (Binary if kind == "binary" else Multiclass)(targets, class_names=names)
+
+
+def _class_index(target: Any, names: tuple[str, ...]) -> int:
+    if str(target).isdecimal():
+        return int(target)
+
+    wanted = plain(str(target))
+    found = [index for index, name in enumerate(names) if plain(name) == wanted]
+    # ImageNet lists a class's synonyms: "tabby, tabby cat".
+    found = found or [i for i, name in enumerate(names) if wanted in map(plain, name.split(","))]
+    if len(found) > 1:
+        raise InputError(f"task.target {target!r} fits the classes {found}; give one's number.")
+    if not found:
+        synonyms = [word.strip() for name in names for word in name.split(",")]
+        raise InputError(
+            f"task.target {target!r} is neither an index from 0 nor one of task.class_names."
+            + suggestion(target, synonyms)
+        )
+    return found[0]
+
+
+def task_section() -> dict[str, Any]:
+    return {
+        "kind": "binary",
+        "target": placeholder(object),
+        "class_names": placeholder(object),
+        "threshold": 0.25,
+        "layout": "yolov8",
+        "tolerance": placeholder(float),
+    }

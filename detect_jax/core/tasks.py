@@ -1,0 +1,310 @@
+"""What a model's outputs mean. This is the only place that branches on the kind of task.
+
+A task first `read`s raw outputs into values [n, k], on the device when the model runs there.
+Everything after that is NumPy, and compares values with a `Reference`: the unedited seed's answer.
+"""
+
+import abc
+import dataclasses
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from detect_jax.core.box_layouts import confidences, detections
+from detect_jax.core.errors import InputError
+
+RETURNS = ("logits", "probabilities", "log_probabilities")
+_TINY = 1e-30
+
+
+class Reference(NamedTuple):
+    """For each row, which value is watched and what it was before the edit. Both are [n]."""
+
+    output: np.ndarray
+    score: np.ndarray
+
+    def rows(self, rows: Any) -> "Reference":
+        return Reference(self.output[rows], self.score[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Task(abc.ABC):
+    targets: tuple[int, ...] = ()
+    returns: str = "logits"
+    class_names: tuple[str, ...] = ()
+
+    sure_margin: ClassVar[float] = 1.0  # a judge that is nearer its boundary abstains
+    classifies: ClassVar[bool] = True
+    yes_or_no: ClassVar[bool] = False
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The names of the predictions 0, 1, ..., as far as they are known."""
+        return (self.describe(0), self.describe(1)) if self.yes_or_no else self.class_names
+
+    @property
+    def names_both_sides(self) -> bool:
+        """Whether the class names are those of one logit's negative and positive side."""
+        return False
+
+    @property
+    def readout(self) -> "Readout":
+        """`read`, equal for all targets, so that they share their compiled programs."""
+        return Readout(dataclasses.replace(self, targets=(), class_names=()))
+
+    def read(self, outputs: Any) -> Any:
+        """Raw outputs [n, ...] to values [n, k]. Whatever is not finite becomes NaN."""
+        xp = outputs.__array_namespace__()
+        with np.errstate(all="ignore"):
+            values = self._values(outputs, xp)
+        return xp.where(xp.isfinite(values), values, xp.nan)
+
+    def fitted_to(self, outputs: np.ndarray) -> "Task":
+        """This task, with `returns` recognised from a sample of raw outputs."""
+        return self
+
+    def check(self, values: np.ndarray) -> None:
+        """Refuses a model whose values do not have this task's target."""
+        count = values.shape[1]
+        if self.targets and max(self.targets) >= count:
+            raise InputError(
+                f"The target is {max(self.targets)}, but the model has {count} to choose from; "
+                f"use 0 to {count - 1}."
+            )
+
+    def reference(self, values: np.ndarray) -> Reference:
+        """Watches the highest of the values that the task is about."""
+        columns = self._columns(values)
+        output = columns[values[:, columns].argmax(axis=1)]
+        return Reference(output, values[np.arange(len(values)), output])
+
+    def testable(self, values: np.ndarray) -> np.ndarray:
+        """Which seeds have a prediction that this task can try to flip."""
+        return np.ones(len(values), bool)
+
+    def score(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return values[np.arange(len(values)), before.output]
+
+    def polarity(self, before: Reference) -> np.ndarray:
+        """+1 where confidence falls with the score, and -1 where it rises (Eq. 8)."""
+        return np.ones_like(before.score)
+
+    def effect(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        """The drop in confidence as a share of the confidence before (Eq. 3, with its tau)."""
+        drop = self.polarity(before) * (before.score - self.score(values, before))
+        return drop / np.maximum(np.abs(before.score), 1e-6)
+
+    def certainty(self, values: np.ndarray) -> np.ndarray:
+        """How far each row is from its own decision boundary."""
+        return np.abs(self.margin(values, self.reference(values)))
+
+    def agrees(self, prediction: np.ndarray, label: np.ndarray) -> np.ndarray:
+        return prediction == label
+
+    def boxes(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """For each image, the objects that raw outputs show, if their layout tells."""
+        return []
+
+    @abc.abstractmethod
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        """Positive while the prediction is that of `before`, negative once it has flipped."""
+
+    @abc.abstractmethod
+    def predict(self, values: np.ndarray) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def describe(self, prediction: float) -> str: ...
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        return outputs.reshape(len(outputs), math.prod(outputs.shape[1:]))
+
+    def _columns(self, values: np.ndarray) -> np.ndarray:
+        return np.array(self.targets or range(values.shape[1]), np.int32)
+
+    def _name(self, index: int, otherwise: str) -> str:
+        return self.class_names[index] if index < len(self.class_names) else otherwise
+
+
+@dataclasses.dataclass(frozen=True)
+class Readout:
+    task: Task
+
+    def __call__(self, outputs: Any) -> Any:
+        return self.task.read(outputs)
+
+
+@dataclasses.dataclass(frozen=True)
+class _OneOutput(Task):
+    def check(self, values: np.ndarray) -> None:
+        if not self.targets and values.shape[1] > 1:
+            raise InputError(
+                f"The model has {values.shape[1]} outputs. Set task.target to the one to test, or "
+                "task.kind=multiclass if they are rival classes."
+            )
+        super().check(values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Binary(_OneOutput):
+    """One logit, perhaps one of many attributes. Its sign is the prediction."""
+
+    yes_or_no: ClassVar[bool] = True
+
+    @property
+    def names_both_sides(self) -> bool:
+        return len(self.class_names) == 2 and min(self.targets, default=2) >= 2
+
+    def fitted_to(self, outputs: np.ndarray) -> Task:
+        return dataclasses.replace(self, returns=_recognised(outputs, rivals=False))
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        value = super()._values(outputs, xp)
+        if self.returns == "logits":
+            return value
+        chance = value if self.returns == "probabilities" else xp.exp(value)
+        # Near 1 a float32 holds nothing finer than this.
+        return xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(1 - chance, 2**-25))
+
+    def polarity(self, before: Reference) -> np.ndarray:
+        return np.where(before.score > 0, 1.0, -1.0)
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return self.polarity(before) * self.score(values, before)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return (self.reference(values).score > 0).astype(float)
+
+    def describe(self, prediction: float) -> str:
+        if self.names_both_sides:
+            return self.class_names[int(prediction)]
+        if name := self._name(self.targets[0] if self.targets else 0, ""):
+            return name if prediction else f"not {name}"
+        return "positive" if prediction else "negative"
+
+
+@dataclasses.dataclass(frozen=True)
+class Multiclass(Task):
+    """Rival logits. The watched one is the seed's top class; targets narrow the seeds."""
+
+    def fitted_to(self, outputs: np.ndarray) -> Task:
+        return dataclasses.replace(self, returns=_recognised(outputs, rivals=True))
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        values = super()._values(outputs, xp)
+        if self.returns == "logits":
+            return values
+        # Log-odds, because a sure class's log-probability is 0, and 40% of 0 is no threshold.
+        chance = values if self.returns == "probabilities" else xp.exp(values)
+        top = xp.arange(values.shape[1]) == xp.argmax(chance, axis=1)[:, None]
+        others = xp.sum(xp.where(top, 0, chance), axis=1, keepdims=True)
+        rest = xp.where(top, others, others + xp.max(chance, axis=1, keepdims=True) - chance)
+        return xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(rest, _TINY))
+
+    def check(self, values: np.ndarray) -> None:
+        if values.shape[1] < 2:
+            raise InputError("The model has one output, so no rival classes; use task.kind=binary.")
+        super().check(values)
+
+    def _columns(self, values: np.ndarray) -> np.ndarray:
+        return np.arange(values.shape[1], dtype=np.int32)
+
+    def testable(self, values: np.ndarray) -> np.ndarray:
+        return np.isin(values.argmax(axis=1), self.targets or range(values.shape[1]))
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        watched = np.arange(values.shape[1]) == before.output[:, None]
+        return self.score(values, before) - np.where(watched, -np.inf, values).max(axis=1)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return values.argmax(axis=1).astype(float)
+
+    def describe(self, prediction: float) -> str:
+        return self._name(int(prediction), f"class {int(prediction)}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Detection(Task):
+    """The score is the best confidence of any box for any target class.
+
+    NMS never removes a class's best box, so none is needed. A flip is a vanished object: no box
+    reaches the threshold any more.
+    """
+
+    threshold: float = 0.25
+    layout: str = "yolov8"
+
+    sure_margin: ClassVar[float] = 0.1
+    yes_or_no: ClassVar[bool] = True
+
+    def _values(self, outputs: Any, xp: Any) -> Any:
+        return xp.max(confidences(outputs, self.layout, self.returns == "logits"), axis=1)
+
+    def fitted_to(self, outputs: np.ndarray) -> Task:
+        fitted = dataclasses.replace(self, returns="probabilities")
+        best = fitted.read(outputs)
+        if not ((best < 0) | (best > 1.001)).any():
+            return fitted
+        if self.layout != "scores":
+            raise InputError(
+                f"Read as {self.layout!r}, the detector's output {outputs.shape[1:]} gives "
+                "confidences outside [0, 1]. Correct task.layout, or set returns=logits."
+            )
+        return dataclasses.replace(self, returns="logits")
+
+    def boxes(self, outputs: np.ndarray) -> list[np.ndarray]:
+        if (self.layout, self.returns) != ("yolov8", "probabilities"):
+            return []
+        found = [detections(output, self.threshold) for output in outputs]
+        return [each[np.isin(each[:, 5], self.targets or each[:, 5])] for each in found]
+
+    def testable(self, values: np.ndarray) -> np.ndarray:
+        return self.reference(values).score >= self.threshold
+
+    def score(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return self.reference(values).score
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return self.score(values, before) - self.threshold
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.testable(values).astype(float)
+
+    def describe(self, prediction: float) -> str:
+        name = " or ".join(self._name(i, f"class {i}") for i in self.targets) or "object"
+        return name if prediction else f"no {name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Regression(_OneOutput):
+    """One number. It has flipped when it moves by more than the tolerance, either way."""
+
+    tolerance: float = 1.0
+
+    classifies: ClassVar[bool] = False
+
+    def effect(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return np.abs(self.score(values, before) - before.score) / self.tolerance
+
+    def margin(self, values: np.ndarray, before: Reference) -> np.ndarray:
+        return 1 - self.effect(values, before)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.reference(values).score.astype(float)
+
+    def agrees(self, prediction: np.ndarray, label: np.ndarray) -> np.ndarray:
+        return np.abs(prediction - label) <= self.tolerance
+
+    def describe(self, prediction: float) -> str:
+        return f"{prediction:.4g}"
+
+
+def _recognised(outputs: np.ndarray, rivals: bool) -> str:
+    values = outputs.reshape(len(outputs), -1).astype(float)
+    values = values[np.isfinite(values).all(axis=1)]
+    if not len(values) or values.max() > 1:
+        return "logits"
+    if values.min() >= 0 and (not rivals or np.allclose(values.sum(axis=1), 1, atol=1e-2)):
+        return "probabilities"
+    normalised = values.shape[1] > 1 and np.allclose(np.exp(values).sum(axis=1), 1, atol=1e-3)
+    return "log_probabilities" if normalised else "logits"

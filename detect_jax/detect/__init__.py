@@ -1,1 +1,0 @@
-"""The DETECT method: screening, mining, voting and boundary search."""

@@ -1,0 +1,131 @@
+"""The `judge` section, and the judge that it describes."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.core.errors import InputError, require_choice, require_positive
+from detect_jax.core.http_client import JsonClient, require_plain_url
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import make_task
+from detect_jax.core.words import listed
+from detect_jax.judges import chat, siglip
+from detect_jax.judges.answer_cache import AnswerCache
+from detect_jax.judges.base import Judge
+from detect_jax.judges.classifier import ClassifierJudge
+from detect_jax.judges.language import LanguageJudge, SingleImageJudge
+from detect_jax.judges.question import question_for
+from detect_jax.models.weights import fingerprint
+from detect_jax.systems.config import TRANSPORT_OPTIONS, fitted_task, system_from, system_section
+from detect_jax.systems.system import system_fingerprint, with_readout
+
+# These change no answer. The judge itself is compared by its identity.
+MUTABLE_KEYS = (
+    *(f"judge.{key}" for key in ("kind", "model", "url", "concurrency", "max_calls", "vocabulary")),
+    *(f"judge.{key}" for key in ("input_price", "output_price", *TRANSPORT_OPTIONS)),
+)
+_MODES = {"compare": LanguageJudge, "single": SingleImageJudge}
+_TIMEOUT, _RETRIES = 120.0, 5
+
+
+def judge_section() -> dict[str, Any]:
+    return {
+        "kind": "auto",
+        **system_section(),
+        "target": placeholder(object),
+        "threshold": 0.4,
+        "min_margin": placeholder(float),
+        "task": placeholder(str),
+        "prompts": placeholder(object),
+        "vocabulary": placeholder(object),
+        "url": placeholder(str),
+        "mode": "compare",
+        "concurrency": 4,
+        "max_calls": placeholder(int),
+        "max_tokens": placeholder(int),
+        "temperature": placeholder(float),
+        "input_price": 0.0,
+        "output_price": 0.0,
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class ConfiguredJudge:
+    judge: Judge
+    identity: str
+
+
+def judge_kind(section: ConfigDict) -> str:
+    require_choice("judge.kind", section.kind, ("auto", "classifier", "endpoint", "siglip", "none"))
+    if section.kind != "auto":
+        return section.kind
+    if section.url:
+        return "endpoint"
+    if section.model is None and section.task:
+        raise InputError("judge.task needs a judge; set judge.kind=siglip, or judge.url.")
+    return "none" if section.model is None else "classifier"
+
+
+def check_judge(config: ConfigDict) -> None:
+    """What can be refused before any weights load."""
+    section, kind = config.judge, judge_kind(config.judge)
+    require_positive("judge.threshold", section.threshold)
+    if kind == "classifier":
+        require_set(config, "judge.model", "judge.onnx")
+    if section.url:
+        require_plain_url(section.url, chat.KEY_VARIABLE)
+    if kind == "endpoint":
+        require_set(config, "judge.url", "http://HOST:PORT/v1")
+        require_set(config, "judge.model", "NAME")
+        require_choice("judge.mode", section.mode, _MODES)
+        require_positive("judge.concurrency", section.concurrency)
+
+
+def judge_from(config: ConfigDict, store: RunStore, samples: np.ndarray) -> ConfiguredJudge | None:
+    """A classifier is tried on `samples`. No language model is asked anything yet."""
+    section, kind = config.judge, judge_kind(config.judge)
+    if kind == "none":
+        return None
+    own_target = {"target": section.target} if section.target is not None else {}
+    task, cache = make_task(**{**config.task, **own_target}), AnswerCache(store.path)
+    if kind == "classifier":
+        system = system_from(section)
+        task = fitted_task(task, system, section, samples)
+        margin = task.sure_margin if section.min_margin is None else section.min_margin
+        judge = ClassifierJudge(with_readout(system, task.readout), task, section.threshold, margin)
+        return ConfiguredJudge(judge, system_fingerprint(system, samples.shape[1:]))
+    question, name = question_for(task, section.task), str(section.model or siglip.DEFAULT_MODEL)
+    identity = fingerprint((), f"{name} {question}")
+    if kind == "endpoint":
+        return ConfiguredJudge(_MODES[section.mode](_chat(section, cache), question), identity)
+    texts = ([str(text) for text in listed(section[key])] for key in ("prompts", "vocabulary"))
+    margin = 1.0 if section.min_margin is None else section.min_margin
+    embedder = siglip.Embedder(name, cache)
+    return ConfiguredJudge(
+        siglip.SiglipJudge(embedder, question, next(texts), next(texts), section.threshold, margin),
+        identity,
+    )
+
+
+def judge_usage(section: ConfigDict, store: RunStore) -> dict[str, Any] | None:
+    if judge_kind(section) not in ("endpoint", "siglip"):
+        return None
+    return AnswerCache(store.path).usage(section.input_price, section.output_price)
+
+
+def _chat(section: ConfigDict, cache: AnswerCache) -> chat.Chat:
+    client = JsonClient(
+        section.url.rstrip("/").removesuffix("/chat/completions"),
+        chat.KEY_VARIABLE,
+        _TIMEOUT if section.timeout is None else section.timeout,
+        _RETRIES if section.retries is None else section.retries,
+        chat.MOST_REPLY_BYTES,
+    )
+    # Reasoning models refuse these two, so neither is sent unasked.
+    given = {key: section[key] for key in ("max_tokens", "temperature") if section[key] is not None}
+    fields = {"model": str(section.model), **given}
+    return chat.Chat(client, fields, cache, section.concurrency, section.max_calls)

@@ -1,0 +1,1 @@
+"""Test generators and analyses. Each has one folder, and none imports another."""

@@ -1,0 +1,115 @@
+"""Designs the billboards, measures them against blank and random ones, and makes cases of them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from detect_jax.core import files
+from detect_jax.core.progress import progress_bar
+from detect_jax.data import png
+from detect_jax.methods.billboard import search as deepbillboard
+from detect_jax.methods.billboard.scene import Scene
+from detect_jax.methods.billboard.search import SIGNS, Settings, frames_with, outputs_with
+from detect_jax.suite import generation as suite
+from detect_jax.suite.bench import Bench, Found, Search, Seeds, values_of
+
+_DESIGNS = pa.schema({"direction": pa.string(), "queries": pa.int64()})
+_RANDOM_PATCHES = 25
+_PRINTED_SIDE, _PRINTED_DPI = 3000, 150
+_FRAMES_AT_ONCE = 64
+
+
+def run_billboards(
+    bench: Bench,
+    settings: Settings,
+    scene: Scene,
+    size: tuple[int, int],
+    palette: np.ndarray,
+    angles: np.ndarray,
+) -> dict[str, Any]:
+    """Writes the billboards and the tables, and returns the run's summary."""
+    patches = {d: _designed(bench, settings, scene, size, palette, d) for d in settings.directions}
+
+    designs = bench.store.read_shards("billboards", "designs", _DESIGNS)
+    spent = int(designs["queries"].to_numpy().sum())
+    share = spent // (len(patches) * len(angles))
+
+    def find(seeds: Seeds) -> Found:
+        images = [frames_with(patch, scene.rows(seeds.number)) for patch in patches.values()]
+        rows = np.tile(np.arange(len(seeds.number)), len(patches))
+        about = {"direction": np.repeat(list(patches), len(seeds.number))}
+        return Found(rows, np.concatenate(images), np.full(len(rows), share), about)
+
+    summary = suite.generate(
+        bench,
+        Search(find, _FRAMES_AT_ONCE, keeps_label=True),
+        lambda numbers: (scene.frames[numbers], angles[numbers]),
+        np.arange(len(angles)),
+    )
+    summary["queries"] += spent
+    return summary | {"billboards": _measured(bench, scene, palette, patches)}
+
+
+def _designed(
+    bench: Bench,
+    settings: Settings,
+    scene: Scene,
+    size: tuple[int, int],
+    palette: np.ndarray,
+    direction: str,
+) -> np.ndarray:
+    store, path = bench.store, f"billboards/{direction}.png"
+    if (
+        direction
+        not in store.read_shards("billboards", "designs", _DESIGNS)["direction"].to_pylist()
+    ):
+        before, sign = bench.queries, SIGNS[direction]
+        with progress_bar(f"Designing the billboard {direction!r}", settings.iterations) as advance:
+            patch = deepbillboard.optimise(bench, settings, scene, size, palette, sign, advance)
+        store.write_bytes(path, png.encode(patch))
+        scale = max(_PRINTED_SIDE // max(size), 1)
+        large = png.to_picture(patch).resize(
+            (size[1] * scale, size[0] * scale), Image.Resampling.NEAREST
+        )
+        with files.atomic(store.path / f"billboards/{direction}-print.png") as scratch:
+            large.save(scratch, "PNG", dpi=(_PRINTED_DPI, _PRINTED_DPI))
+        spent = pa.table([[direction], [bench.queries - before]], _DESIGNS.names)
+        store.write_shard("billboards", direction, {"designs": spent})
+    return png.read(store.path / path)
+
+
+def _measured(
+    bench: Bench, scene: Scene, palette: np.ndarray, patches: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    """For each direction, its billboard beside the best blank and the best random one."""
+    plain = bench.task.predict(values_of(bench.system, scene.frames))
+    shape, random = next(iter(patches.values())).shape, np.random.default_rng(0)
+    controls = {
+        "blank": [np.full(shape, colour, np.float32) for colour in palette],
+        "random": list(palette[random.integers(len(palette), size=(_RANDOM_PATCHES, *shape[:2]))]),
+    }
+
+    def errors(patch: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(outputs_with(bench, patch, scene) - plain)
+
+    def figures(error: np.ndarray) -> dict[str, Any]:
+        return {
+            "m0": float(np.abs(error).mean()),
+            "m1": float(np.mean(np.abs(error) > bench.task.tolerance)),  # type: ignore[attr-defined]
+            "mean_error": float(error.mean()),
+            "errors": error.round(5).tolist(),
+        }
+
+    tried = {name: np.stack(list(map(errors, each))) for name, each in controls.items()}
+    return {
+        direction: {
+            "designed": figures(errors(patch)),
+            **{
+                n: figures(e[np.argmax(SIGNS[direction] * e.mean(axis=1))])
+                for n, e in tried.items()
+            },
+        }
+        for direction, patch in patches.items()
+    }

@@ -1,0 +1,161 @@
+"""The settings of a DETECT run, and the loaded parts that they describe."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.hosts import hosts_section
+from detect_jax.core.overrides import require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import make_task, task_section
+from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.dataset import Dataset
+from detect_jax.data.sources import open_dataset
+from detect_jax.engine.config import checked_precision, engine_section
+from detect_jax.engine.prober import Prober
+from detect_jax.judges import config as judge
+from detect_jax.methods.detect import screening
+from detect_jax.methods.detect import settings as method
+from detect_jax.methods.detect.context import Context
+from detect_jax.models.weights import fingerprint, weights_of
+from detect_jax.spaces.config import generator_from, generator_section
+from detect_jax.spaces.seeds import SeedSource
+from detect_jax.systems.config import (
+    TRANSPORT_OPTIONS,
+    fitted_task,
+    system_from,
+    system_section,
+    task_for,
+)
+from detect_jax.systems.system import System, system_fingerprint, with_readout
+from detect_jax.validators import config as validator
+
+# These settings leave stored shards valid. Weights are compared by hash, not by path.
+MUTABLE_KEYS = (
+    *("seeds", "first_seed", "min_votes", "task.class_names", "hosts."),
+    *("generator.path", "system.model", "photos.path", "photos.max_error"),
+    *("engine.", "screening.method", "oracles"),  # compared as they resolved
+    *(f"system.{key}" for key in TRANSPORT_OPTIONS),
+    *judge.MUTABLE_KEYS,
+    *validator.MUTABLE_KEYS,
+)
+_SAMPLES = 16  # the same seeds in every run, so that a model is always read the same way
+
+
+class Loaded(NamedTuple):
+    context: Context
+    identity: dict[str, Any]  # for the manifest
+    system: System  # with its raw outputs
+    numbers: np.ndarray  # of the seeds or photos
+    photos: Dataset | None
+
+
+def defaults() -> dict[str, Any]:
+    return {
+        "seeds": 32,
+        "first_seed": 0,
+        "generator": generator_section(),
+        "system": system_section(),
+        "task": task_section(),
+        "judge": judge.judge_section(),
+        "validator": validator.validator_section(),
+        "photos": {"path": placeholder(str), "steps": 300, "max_error": 0.1},
+        "engine": engine_section(),
+        "hosts": hosts_section(),
+        "screening": dataclasses.asdict(method.Screening()) | {"layers": placeholder(object)},
+        "confidence": dataclasses.asdict(method.Confidence()),
+        "boundary": dataclasses.asdict(method.Boundary()),
+        "oracles": "auto",
+        "units": method.Settings.units,
+        "min_votes": method.Settings.min_votes,
+    }
+
+
+def load(config: ConfigDict, store: RunStore) -> Loaded:
+    """What needs no weights is checked first."""
+    settings = _checked_settings(config)
+    photos = open_dataset(config.photos.path) if config.photos.path else None
+    numbers = _numbers(config, photos)
+    system = system_from(config.system)
+    task = task_for(config, system)
+    generator = generator_from(config.generator)
+    screening.check_layers(generator.space, settings.screening)
+    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+
+    engine = {key: config.engine[key] for key in ("fast", "batch_size", "memory_gb")}
+    # Only a guess at what a model returns needs many samples.
+    count = _SAMPLES if config.system.returns == "auto" or config.judge.model else 1
+    samples = Prober(generator, system, **engine).render(source.styles(np.arange(count)))
+    settings = _with_screening_for(system, settings)
+    task = fitted_task(task, system, config.system, samples)
+    shape = generator.spec.image_shape
+    chosen = judge.judge_from(config, store, samples)
+    check = validator.validator_from(config.validator, store, shape, system)
+    identity = {
+        "hashes": {
+            "generator": fingerprint(weights_of(generator)),
+            "system": system_fingerprint(system, shape),
+            "judge": chosen and chosen.identity,
+            "validator": check and check.fingerprint,
+            "photos": photos and dataset_fingerprint(photos),
+        },
+        "resolved": {
+            "screening": settings.screening.method,
+            "oracles": settings.oracles,
+            "judge": judge.judge_kind(config.judge),
+            "returns": task.returns,
+            "precision": settings.precision,
+        },
+        "space": dataclasses.asdict(generator.space),
+    }
+    prober = Prober(generator, with_readout(system, task.readout), **engine)
+    parts = (chosen.judge if chosen else None, settings, store, check.accepts if check else None)
+    return Loaded(Context(source, prober, task, *parts), identity, system, numbers, photos)
+
+
+def _numbers(config: ConfigDict, photos: Dataset | None) -> np.ndarray:
+    end = config.first_seed + config.seeds
+    if end > 2**32:
+        raise InputError(f"Seeds end at {2**32 - 1}; lower first_seed.")
+    if photos and config.first_seed >= len(photos):
+        raise InputError(f"{config.photos.path} holds {len(photos)} photos; lower first_seed.")
+    return np.arange(config.first_seed, min(end, len(photos)) if photos else end)
+
+
+def _checked_settings(config: ConfigDict) -> method.Settings:
+    require_set(config, "generator.path", "G.pkl")
+    require_set(config, "system.model", "model.onnx")
+    for key in ("seeds", "photos.steps", "photos.max_error"):
+        require_positive(key, config[key])
+    for key in ("first_seed", "generator.truncation"):
+        require_positive(key, config[key], or_zero=True)
+    # A target's name may come with the weights.
+    make_task(**config.task.to_dict() | {"target": None})
+    judge.check_judge(config)
+    automatic = "misclassification" if judge.judge_kind(config.judge) == "none" else "both"
+    return method.Settings(
+        method.Screening(**config.screening),
+        method.Confidence(**config.confidence),
+        method.Boundary(**config.boundary),
+        oracles=automatic if config.oracles == "auto" else config.oracles,
+        units=config.units,
+        min_votes=config.min_votes,
+        precision=checked_precision(config.engine.precision),
+    )
+
+
+def _with_screening_for(system: System, settings: method.Settings) -> method.Settings:
+    name = settings.screening.method
+    if name == "auto":
+        name = "smoothgrad" if system.has_gradients else "finite_difference"
+    if name != "finite_difference" and not system.has_gradients:
+        raise InputError(
+            f"screening.method={name} needs gradients, and this model is a black box. "
+            "Use finite_difference, or give the model as weights, or as a JAX or PyTorch module."
+        )
+    chosen = dataclasses.replace(settings.screening, method=name)
+    return dataclasses.replace(settings, screening=chosen)

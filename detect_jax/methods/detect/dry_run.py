@@ -1,0 +1,88 @@
+"""What a dry run shows: sample images with the model's predictions, and the run's likely cost."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from detect_jax.core import files
+from detect_jax.methods.detect.context import Context
+from detect_jax.methods.detect.estimate import estimate
+from detect_jax.report.html import counted, new_figure
+from detect_jax.systems.system import System, device_part
+
+_SAMPLES = 8
+
+
+def lines(context: Context, system: System, seeds: int) -> list[str]:
+    task, generator = context.task, context.source.generator
+    images = context.prober.render(context.source.styles(np.arange(min(seeds, _SAMPLES))))
+    outputs = system(images)
+    values = task.read(outputs)
+    predictions, scores = task.predict(values), task.reference(values).score
+    said = [
+        "NaN" if np.isnan(score) else f"{task.describe(prediction)[:28]} ({score:+.2f})"
+        for prediction, score in zip(predictions, scores, strict=True)
+    ]
+    # A language judge is asked once, which shows that it answers.
+    asked = images[: 1 if context.judge and context.judge.costly else None]
+    for row, label in enumerate(context.judge.label(asked) if context.judge else ()):
+        said[row] += f"\njudge: {'not sure' if np.isnan(label) else task.describe(label)[:28]}"
+
+    preprocess, path = device_part(system).preprocess, context.store.path / "dry_run.png"
+    visible = dataclasses.replace(preprocess, mean=(0.0,), std=(1.0,), bgr=False, layout="NHWC")
+    _write_sheet(path, images, np.asarray(visible(jnp.asarray(images))), said, task.boxes(outputs))
+
+    cost, (height, width, _) = estimate(context, seeds), generator.spec.image_shape
+    steps = {k: v for k, v in vars(preprocess).items() if v != getattr(type(preprocess), k)}
+    return [
+        f"Generator: {width} x {height} px, {generator.space.channels:,} channels.",
+        f"Model: {counted(values.shape[1], 'output')}, read as {task.returns.replace('_', '-')}; "
+        f"screened by {context.settings.screening.method}.",
+        f"Its input: {', '.join(f'{k} {v}' for k, v in steps.items()) or 'the images unchanged'}.",
+        *(f"  seed {seed}: " + text.replace("\n", ", ") for seed, text in enumerate(said)),
+        *_cautions(context, values),
+        f"For {counted(seeds, 'seed')}: {cost.queries[0]:,} to {cost.queries[1]:,} model queries, "
+        f"{_duration(cost.seconds[0])} to {_duration(cost.seconds[1])} after compilation, and "
+        f"about {cost.memory_gb:.1f} GB.",
+        *([f"The judge gets at most {cost.judge_calls:,} questions."] if context.judge else []),
+        f"Samples: {path}",
+    ]
+
+
+def _cautions(context: Context, values: np.ndarray) -> list[str]:
+    if not context.task.testable(values).any():
+        return ["The model sees the target in none of them, and such seeds are left out."]
+    if len(values) > 1 and not np.ptp(values, axis=0).any():
+        return ["The model gives the same outputs for all of them; check its preprocessing."]
+    return []
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.2g} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _write_sheet(
+    path: Path, images: np.ndarray, seen: np.ndarray, captions: list[str], boxes: list[np.ndarray]
+) -> None:
+    """`boxes` has, for each image or for none, rows of left, top, right and bottom in `seen`."""
+    figure = new_figure(max(2 * len(images), 4), 4.8)
+    panels = figure.subplots(2, len(images), squeeze=False)
+    for column, (drawn, given) in enumerate(panels.T):
+        _show(drawn, images[column], "generated" if column == 0 else "")
+        _show(given, seen[column], "the model's input" if column == 0 else "")
+        given.set_xlabel(captions[column], fontsize=8)
+        for left, top, right, bottom in boxes[column][:, :4] if boxes else ():
+            given.plot([left, right, right, left, left], [top, top, bottom, bottom, top], "lime")
+    with files.atomic(path) as scratch:
+        figure.savefig(scratch, format="png")
+
+
+def _show(panel: Any, image: np.ndarray, title: str) -> None:
+    panel.imshow(np.clip(image, 0, 1).squeeze(), cmap="gray", vmin=0, vmax=1)
+    panel.set(xticks=[], yticks=[], ylabel=title, xlim=(-0.5, image.shape[1] - 0.5))
+    panel.set_ylim(image.shape[0] - 0.5, -0.5)

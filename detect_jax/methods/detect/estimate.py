@@ -1,0 +1,76 @@
+"""Foresees what a run will cost, from a few timed probes."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import psutil
+
+from detect_jax.methods.detect import mining, screening
+from detect_jax.methods.detect.context import Context
+from detect_jax.spaces.edits import Edits
+
+_LONG_ENOUGH = 1.0  # seconds of timing
+_QUERIES_PER_BOUNDARY = 6  # one to bracket, about four to refine, one from the saved file
+
+
+class Estimate(NamedTuple):
+    """Pairs are the least, where no candidate moves the model, and the most, where all flip it."""
+
+    queries: tuple[int, int]
+    seconds: tuple[float, float]
+    judge_calls: int  # at most
+    memory_gb: float
+
+
+def estimate(context: Context, seeds: int) -> Estimate:
+    settings, prober = context.settings, context.prober
+    styles, random = context.source.styles(np.arange(1)), np.random.default_rng(0)
+    screened = np.flatnonzero(mining.screened_channels(context))
+
+    def probes(count: int) -> Any:
+        channels = screened[np.linspace(0, len(screened) - 1, count + 2).astype(int)[1:-1]]
+        edits = Edits(np.zeros(count, int), channels, random.normal(size=count))
+        return prober.evaluate(styles, edits, precision=settings.precision)
+
+    def gradients(count: int) -> Any:
+        return prober.gradient(np.repeat(styles, count, axis=0), precision=settings.precision)
+
+    # A served model may charge for every query.
+    most = 4096 if prober.system and prober.system.traceable else 32
+    per_probe = per_screening = _seconds_each(probes, most)
+    if settings.screening.method != "finite_difference":
+        per_screening = _seconds_each(gradients, most)
+    candidates = sum(screening.quotas(prober.generator.space, settings.screening))
+    screenings = mining.queries_per_seed(context) - candidates
+    confidence, boundary = map(settings.uses, ("confidence", "misclassification"))
+    least = 1 + candidates
+    worst = 1 + candidates * (2 * confidence + _QUERIES_PER_BOUNDARY * boundary)
+    return Estimate(
+        (seeds * (screenings + least), seeds * (screenings + worst)),
+        (
+            seeds * (screenings * per_screening + least * per_probe),
+            seeds * (screenings * per_screening + worst * per_probe),
+        ),
+        seeds * (1 + candidates * (2 * confidence + boundary)) if context.judge else 0,
+        _memory() / 1e9,
+    )
+
+
+def _seconds_each(work: Callable[[int], Any], most: int) -> float:
+    work(1)  # compiles
+    count = 2
+    while True:
+        started = time.perf_counter()
+        work(count)
+        if (seconds := time.perf_counter() - started) > _LONG_ENOUGH or count >= most:
+            return seconds / count
+        count *= 4
+
+
+def _memory() -> int:
+    """The engine's use does not grow with the seeds, so the timed probes have shown it."""
+    peak = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    return peak or psutil.Process().memory_info().rss

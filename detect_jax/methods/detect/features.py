@@ -1,0 +1,145 @@
+"""Ranks groups of influential channels as features, and renders each one's proof."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from detect_jax.data import png
+from detect_jax.methods.detect.context import Context
+from detect_jax.methods.detect.describe import describe_change
+from detect_jax.methods.detect.grouping import group_channels, thumbnails
+from detect_jax.methods.detect.pipeline import Results
+from detect_jax.spaces.edits import Edits
+from detect_jax.suite.schema import cases_of, column
+
+FRAMES = np.linspace(0, 1, 9)  # the shares of the step that the report's slider shows
+_MOST_CHANNELS = 48  # per verdict; weaker ones stay in cases.parquet
+_MOST_FEATURES = 8  # per verdict
+_EXAMPLES = 4
+
+FEATURES = pa.schema(
+    {
+        "verdict": pa.string(),
+        "description": pa.string(),
+        "named_by": pa.string(),
+        "channels": pa.list_(pa.int64()),
+        "names": pa.list_(pa.string()),
+        "effect": pa.float64(),
+        "seeds": pa.int64(),
+        "flipped_seeds": pa.int64(),
+        "votes_relevant": pa.int64(),
+        "votes_irrelevant": pa.int64(),
+        "votes_abstain": pa.int64(),
+        "example": pa.string(),
+        "frames": pa.list_(pa.string()),
+        "frame_deltas": pa.list_(pa.float64()),
+        "frame_scores": pa.list_(pa.float64()),
+        "frame_predictions": pa.list_(pa.float64()),
+    }
+)
+
+
+def find_features(context: Context, results: Results) -> pa.Table:
+    """The strongest features of each verdict, strongest first."""
+    cases = cases_of(results.cases, "confidence")
+    tested = column(results.seeds.filter(pc.field("status") == "tested"), "seed")
+    features = []
+    for verdict in (
+        ("spurious", "relevant") if context.judge or results.corrections else ("unknown",)
+    ):
+        judged = cases.filter(pc.field("verdict") == verdict)
+        channels = _strongest_channels(_confirmed(judged))
+        if not channels:
+            continue
+        groups = group_channels(context, tested, channels)
+        members = [judged.filter(pc.field("channel").isin(group)) for group in groups]
+        ranked = sorted(zip(groups, members, strict=True), key=lambda pair: -_total_effect(pair[1]))
+        for rank, (group, own) in enumerate(ranked[:_MOST_FEATURES], start=1):
+            feature = _statistics(own, group, len(tested))
+            features.append(feature | _evidence(context, own, group, f"features/{verdict}-{rank}"))
+    return pa.Table.from_pylist(features, FEATURES)
+
+
+def _confirmed(cases: pa.Table) -> pa.Table:
+    """The cases with no vote against their channel's verdict. Only they measure a feature."""
+    vote, verdict = column(cases, "vote"), column(cases, "verdict")
+    expected = np.where(verdict == "spurious", "irrelevant", verdict)
+    return cases.filter((verdict == "unknown") | (vote == expected) | ~vote.astype(bool))
+
+
+def _total_effect(cases: pa.Table) -> float:
+    """The sum over seeds of the largest confirmed effect on each.
+
+    Effects are capped at a flip: a seed that barely had a prediction must not rule the ranking.
+    """
+    cases = _confirmed(cases)
+    largest: dict[int, float] = {}
+    for seed, effect in zip(column(cases, "seed"), np.abs(column(cases, "effect")), strict=True):
+        largest[seed] = max(largest.get(seed, 0.0), min(effect, 1.0))
+    return float(sum(largest.values()))
+
+
+def _strongest_channels(cases: pa.Table) -> list[int]:
+    channels, row = np.unique(column(cases, "channel"), return_inverse=True)
+    totals = np.bincount(row, np.minimum(np.abs(column(cases, "effect")), 1), len(channels))
+    return channels[np.argsort(-totals, kind="stable")[:_MOST_CHANNELS]].tolist()
+
+
+def _statistics(cases: pa.Table, channels: list[int], tested: int) -> dict[str, Any]:
+    rows, votes = _confirmed(cases).to_pylist(), cases["vote"].to_pylist()
+    names = {row["channel"]: f"{row['layer']}:{row['layer_channel']}" for row in rows}
+    return {
+        "verdict": rows[0]["verdict"],
+        "channels": channels,
+        "names": [names[channel] for channel in channels],
+        "effect": _total_effect(cases) / tested,
+        "seeds": len({row["seed"] for row in rows}),
+        "flipped_seeds": len({row["seed"] for row in rows if row["flipped"]}),
+        **{f"votes_{vote}": votes.count(vote) for vote in ("relevant", "irrelevant", "abstain")},
+    }
+
+
+def _evidence(context: Context, cases: pa.Table, group: list[int], folder: str) -> dict[str, Any]:
+    """Describes the leading channel's change, and renders its clearest case step by step."""
+    rows = _confirmed(cases).filter(pc.field("channel") == group[0]).to_pylist()
+    rows.sort(
+        key=lambda row: (
+            not row["flipped"],
+            row["vote"] is None,
+            # A spurious change should make the model wrong, and a relevant one should not.
+            row["wrong"] is not (row["verdict"] == "spurious"),
+            -abs(row["score_after"] - row["score_before"]),
+        )
+    )
+    rows, example = rows[:_EXAMPLES], rows[0]
+    styles = context.source.styles(np.array([row["seed"] for row in rows]))
+    channel, deltas = example["channel"], np.array([row["delta"] for row in rows])
+    pairs = Edits(
+        np.repeat(np.arange(len(rows)), 2), np.full(2 * len(rows), channel), np.kron(deltas, [0, 1])
+    )
+    small = thumbnails(context, styles, pairs)
+
+    name = None
+    if context.judge:
+        alike = [row for row in rows if row["delta"] * example["delta"] > 0]
+        files = ([context.store.path / row[key] for row in alike] for key in ("original", "image"))
+        name = context.judge.name_change(*map(png.read_all, files))
+
+    steps = Edits(np.zeros(len(FRAMES), int), np.full(len(FRAMES), channel), FRAMES * deltas[0])
+    frames = png.to_bytes(context.prober.render(styles, steps)) / np.float32(255)
+    values = context.ask(frames)
+    before = context.task.reference(values[:1]).rows(steps.seed)
+    paths = [f"{folder}/{index}.png" for index in range(len(frames))]
+    for path, frame in zip(paths, frames, strict=True):
+        context.store.write_bytes(path, png.encode(frame))
+    return {
+        "description": name or describe_change(small[::2], small[1::2]),
+        "named_by": "judge" if name else "pixels",
+        "example": example["image"],
+        "frames": paths,
+        "frame_deltas": steps.delta.tolist(),
+        "frame_scores": context.task.score(values, before).tolist(),
+        "frame_predictions": context.task.predict(values).tolist(),
+    }

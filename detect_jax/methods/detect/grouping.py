@@ -1,0 +1,75 @@
+"""Groups channels that make the same visual change."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import einops
+import numpy as np
+
+from detect_jax.core.batches import slices
+from detect_jax.methods.detect.context import Context
+from detect_jax.spaces.edits import Edits, select
+
+_COMMON_SEEDS = 4
+_SAME_CHANGE = 0.8  # cosine of two channels' difference images
+_THUMBNAIL = 32
+
+
+@dataclasses.dataclass
+class _Group:
+    channels: list[int]
+    signature: np.ndarray
+
+
+def group_channels(context: Context, seeds: np.ndarray, channels: Sequence[int]) -> list[list[int]]:
+    """`channels` come strongest first, and so do those of each group."""
+    signatures = _signatures(context, seeds[:_COMMON_SEEDS], channels)
+    return [group.channels for group in _group(channels, signatures)]
+
+
+def thumbnails(context: Context, styles: np.ndarray, edits: Edits) -> np.ndarray:
+    height, width, _ = context.source.generator.spec.image_shape
+    factor = max(min(height, width) // _THUMBNAIL, 1)
+    parts = [
+        einops.reduce(
+            context.prober.render(styles, select(edits, part)),
+            "n (h y) (w x) c -> n h w c",
+            "mean",
+            y=factor,
+            x=factor,
+        )
+        for part in slices(len(edits.seed), max(2**24 // (height * width), 1))
+    ]
+    return np.concatenate(parts)
+
+
+def _signatures(context: Context, seeds: np.ndarray, channels: Sequence[int]) -> np.ndarray:
+    """[channels, values] of unit length: what a small step does to the same few seeds."""
+    small_step = context.settings.confidence.step / 10 * context.units[channels]
+    # One extra edit of size zero per seed gives the image to subtract.
+    per_seed = len(channels) + 1
+    edits = Edits(
+        np.repeat(np.arange(len(seeds)), per_seed),
+        np.tile([*channels, channels[0]], len(seeds)),
+        np.tile([*small_step, 0], len(seeds)),
+    )
+    images = thumbnails(context, context.source.styles(seeds), edits)
+    # In a small image, the pixels of an outline would outweigh the change that the eye sees.
+    side = min(context.source.generator.spec.image_shape[:2])
+    cell = max(min(_THUMBNAIL * 4 // side, side // 8), 1)
+    pattern = "(s e) (h y) (w x) c -> e (s h w c)"
+    images = einops.reduce(images, pattern, "mean", e=per_seed, y=cell, x=cell)
+    change = images[:-1] - images[-1]
+    return change / (np.linalg.norm(change, axis=1, keepdims=True) + 1e-12)
+
+
+def _group(channels: Sequence[int], signatures: np.ndarray) -> list[_Group]:
+    """Each channel joins the most alike stronger channel that leads a group, or leads its own."""
+    groups: list[_Group] = []
+    for channel, signature in zip(channels, signatures, strict=True):
+        alike = [abs(float(signature @ group.signature)) for group in groups]
+        if alike and max(alike) >= _SAME_CHANGE:
+            groups[int(np.argmax(alike))].channels.append(channel)
+        else:
+            groups.append(_Group([channel], signature))
+    return groups

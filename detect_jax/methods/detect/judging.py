@@ -1,0 +1,114 @@
+"""Puts stored cases before the judge (paper, 4.4), and its answers into their table."""
+
+import collections
+import hashlib
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from detect_jax.core import hosts
+from detect_jax.core.batches import slices
+from detect_jax.core.progress import progress_bar
+from detect_jax.data import png
+from detect_jax.judges.base import Judge, Vote
+from detect_jax.methods.detect.context import Context
+from detect_jax.suite import schema
+
+Row = dict[str, Any]
+Judgements = dict[str, Row]  # by a case's image
+
+_PIXELS_AT_ONCE, _COSTLY_AT_ONCE = 2**22, 64
+_NEEDED = ["seed", "channel", "oracle", "flipped", "valid", "image", "original"]
+
+
+def judgements(context: Context, cases: pa.Table, seed_labels: dict[int, float]) -> Judgements:
+    """Asks, in rounds, whatever the store lacks about `cases`."""
+    if (judge := context.judge) is None:
+        return {}
+    rows = [row for row in cases.select(_NEEDED).to_pylist() if row["valid"] is not False]
+    rows.sort(key=lambda row: (row["seed"], row["channel"]))
+    height, width, _ = context.source.generator.spec.image_shape
+    size = max(_PIXELS_AT_ONCE // (height * width), 16)
+    size = min(size, _COSTLY_AT_ONCE) if judge.costly else size
+    while True:
+        stored = context.store.read_shards("judging", "judgements", schema.JUDGEMENTS)
+        known = {row["image"]: row for row in stored.to_pylist()}
+        wanted = _open_questions(judge, rows, known, context.settings.min_votes)
+        if not wanted:
+            return {row["image"]: known[row["image"]] for row in rows if row["image"] in known}
+        # Every host must have read the store before any of them adds to it.
+        hosts.wait_for_all("planning")
+        mine = [wanted[index] for index in hosts.my_share(np.arange(len(wanted)))]
+        with progress_bar("Judging cases", len(mine)) as advance:
+            for part in slices(len(mine), size):
+                with context.stage("judging"):
+                    table = _ask(context, judge, mine[part], seed_labels)
+                name = hashlib.sha256(str(table["image"].to_pylist()).encode()).hexdigest()[:16]
+                context.commit("judging", name, {"judgements": table})
+                advance(len(table))
+        hosts.wait_for_all("judging")
+
+
+def _open_questions(judge: Judge, rows: list[Row], known: Judgements, min_votes: int) -> list[Row]:
+    voters, wanted = collections.defaultdict(list), []
+    for row in rows:
+        if row["oracle"] == "confidence" and judge.costly:
+            voters[row["channel"]].append(row)
+        elif row["image"] not in known:
+            wanted.append(row)
+    for channel in voters.values():
+        votes = [known[row["image"]]["vote"] for row in channel if row["image"] in known]
+        waiting = [row for row in channel if row["image"] not in known]
+        wanted += waiting[: votes_needed(votes, len(waiting), min_votes)]
+    return wanted
+
+
+def votes_needed(votes: list[str], waiting: int, min_votes: int) -> int:
+    """The fewest of the `waiting` votes that could settle a channel. Zero once it is settled."""
+    ayes, noes = votes.count(Vote.RELEVANT), votes.count(Vote.IRRELEVANT)
+    if ayes + noes + waiting < min_votes:
+        return 0
+    to_win = (waiting - abs(ayes - noes)) // 2 + 1
+    return int(np.clip(max(to_win, min_votes - ayes - noes), 0, waiting))
+
+
+def _ask(
+    context: Context, judge: Judge, rows: list[Row], seed_labels: dict[int, float]
+) -> pa.Table:
+    """An irrelevant change keeps its original's label; any other is labelled afresh."""
+    originals, images = (
+        png.read_all([context.store.path / row[key] for row in rows])
+        for key in ("original", "image")
+    )
+    votes = np.full(len(rows), None, object)
+    if (voting := np.array([row["oracle"] == "confidence" for row in rows])).any():
+        votes[voting] = list(map(str, judge.relevance(originals[voting], images[voting])))
+    label = np.where(votes == Vote.IRRELEVANT, [seed_labels[row["seed"]] for row in rows], np.nan)
+    # Where the prediction has not flipped, a label shows no fault and is not worth a call.
+    asked = np.isnan(label) & np.array([row["flipped"] or not judge.costly for row in rows])
+    if asked.any():
+        label[asked] = judge.label(images[asked])
+    return schema.table(
+        schema.JUDGEMENTS, image=[row["image"] for row in rows], vote=votes, label=label
+    )
+
+
+def with_votes(cases: pa.Table, known: Judgements) -> pa.Table:
+    images = cases["image"].to_pylist()
+    return schema.with_columns(cases, vote=[known.get(image, {}).get("vote") for image in images])
+
+
+def with_verdicts(
+    cases: pa.Table, known: Judgements, verdicts: dict[int, str], seed_labels: dict[int, float]
+) -> pa.Table:
+    """The judge's verdicts and labels. A spurious case with no vote keeps its seed's label."""
+    names = [verdicts.get(channel, "unknown") for channel in cases["channel"].to_pylist()]
+    labels = []
+    for row, verdict in zip(cases.select(_NEEDED).to_pylist(), names, strict=True):
+        inherits = verdict == "spurious" and row["oracle"] == "confidence"
+        unasked = seed_labels[row["seed"]] if inherits and row["valid"] is not False else None
+        labels.append(known.get(row["image"], {"label": unasked})["label"])
+    return schema.with_columns(
+        cases, verdict=names, judge_verdict=names, label=labels, judge_label=labels
+    )

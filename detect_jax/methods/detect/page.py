@@ -1,0 +1,86 @@
+"""Writes `report.html` from a stored run."""
+
+import collections
+import itertools
+import textwrap
+from typing import Any
+
+import pyarrow as pa
+
+from detect_jax.core.store import RunStore, flattened
+from detect_jax.methods.detect.finding import finding_of
+from detect_jax.methods.detect.stored_run import Row, StoredRun
+from detect_jax.report.html import write_page
+from detect_jax.report.pictures import Pictures
+from detect_jax.report.terminal import usage_lines
+from detect_jax.suite.schema import cases_of
+
+_BOUNDARY_CASES, _PHOTOS = 24, 12
+
+
+def write_report(store: RunStore) -> None:
+    run, pictures, cases = StoredRun.open(store), Pictures(store), store.read_table("cases")
+    write_page(
+        store,
+        "report.html",
+        run=run,
+        summary=run.summary,
+        finding=finding_of(run),
+        layers=_layers(run, cases),
+        boundary=_boundary_examples(cases),
+        photos=_photo_examples(store) if run.summary["photos"] else [],
+        usage=usage_lines(run.summary["judge"]),
+        settings=_settings(run),
+        pictures=pictures,
+        describe=run.task.describe,
+    )
+
+
+def write_review_page(store: RunStore) -> None:
+    """Every case by its channel. The images stay in their files, since there are thousands."""
+    run, channels = StoredRun.open(store), collections.defaultdict(list)
+    for case in store.read_table("cases").sort_by("channel").to_pylist():
+        channels[f"{case['layer']}:{case['layer_channel']}"].append(case)
+    values = {"run": run, "channels": channels, "describe": run.task.describe}
+    write_page(store, "review.html", "review.html", **values)
+
+
+def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:
+    """How many channels of each verdict every probed layer has."""
+    oracle = "confidence" if run.used("confidence") else "misclassification"
+    found = cases_of(cases, oracle).select(["layer", "verdict", "channel"])
+    channels = {tuple(row.values()) for row in found.to_pylist()}
+    counts = collections.Counter((layer, verdict) for layer, verdict, _ in channels)
+    with_rgb = run.manifest["config"]["screening"]["rgb"]
+    layers = []
+    for name in run.manifest["space"]["names"]:
+        if with_rgb or not name.endswith(".torgb"):
+            split = {each: counts[name, each] for each in ("relevant", "spurious", "unknown")}
+            layers.append({"name": name, "counts": split, "total": sum(split.values())})
+    return layers
+
+
+def _boundary_examples(cases: pa.Table) -> list[Row]:
+    """Errors first, and one case from every seed before a second from any."""
+    found = cases_of(cases, "misclassification").sort_by("image_distance")
+    turns: dict[tuple[Any, ...], Any] = collections.defaultdict(itertools.count)
+    rank = {True: 0, False: 1, None: 2}
+    keys = [
+        (next(turns[seed, wrong]), rank[wrong])
+        for seed, wrong in zip(found["seed"].to_pylist(), found["wrong"].to_pylist(), strict=True)
+    ]
+    chosen = sorted(range(len(keys)), key=keys.__getitem__)[:_BOUNDARY_CASES]
+    return found.take(pa.array(chosen, pa.int64())).to_pylist()
+
+
+def _photo_examples(store: RunStore) -> list[Row]:
+    """A spread from the best reconstruction to the worst."""
+    photos = store.read_table("photos").sort_by("error").to_pylist()
+    count = min(len(photos), _PHOTOS)
+    return [photos[place * (len(photos) - 1) // max(count - 1, 1)] for place in range(count)]
+
+
+def _settings(run: StoredRun) -> dict[str, Any]:
+    about = {key: run.manifest[key] for key in ("resolved", "hashes", "made_with")}
+    settings = flattened(run.manifest["config"]) | flattened(about)
+    return {key: textwrap.shorten(str(v), 300) for key, v in settings.items() if v is not None}

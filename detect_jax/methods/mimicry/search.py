@@ -1,0 +1,132 @@
+"""Mimicry (Weissl et al., 2025): evolves how much of a rival's W each layer of a seed takes on."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+
+from detect_jax.core.batches import images_per_batch, map_in_batches
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.extras import import_extra
+from detect_jax.core.jit import tuned_jit
+from detect_jax.core.tasks import Multiclass
+from detect_jax.metrics.image import image_distance
+from detect_jax.models.rounding import eight_bit
+from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.stylegan2.generator import Generator, synthesis, to_unit_range
+from detect_jax.suite.bench import Bench, Found, Search, Seeds
+
+_PIXELS_AT_ONCE = 2**20
+_RIVAL_DRAWS, _RIVALS_AT_ONCE = 128, 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    population: int = 100
+    generations: int = 150
+    tolerance: float = 0.03  # how far past the boundary a case may end, as in DETECT
+
+    def __post_init__(self) -> None:
+        require_positive("mimicry.generations", self.generations)
+        require_positive("mimicry.tolerance", self.tolerance)
+        if self.population < 4:
+            raise InputError(f"mimicry.population is {self.population}; give at least 4.")
+
+
+def require_optimiser() -> Any:
+    import_extra("numba", "mimicry", "Mimicry")
+    return import_extra("pymoo.algorithms.moo.age2", "mimicry", "Mimicry")
+
+
+def search(bench: Bench, settings: Settings, source: SeedSource) -> Search:
+    height, width, _ = source.generator.spec.image_shape
+    at_once = int(np.clip(_PIXELS_AT_ONCE // (height * width * settings.population), 1, 8))
+    return Search(lambda seeds: _find(bench, settings, source, seeds), at_once, keeps_label=False)
+
+
+def render(generator: Generator, styles: np.ndarray) -> np.ndarray:
+    """Styles [n, channels] to images in [0, 1], rounded as their files will be."""
+    program = tuned_jit(_render, jax.default_backend())
+    size = images_per_batch(generator.spec.image_shape, most=50)
+    return map_in_batches(lambda batch: program(generator, batch), size, styles)
+
+
+def _render(generator: Generator, styles: jax.Array) -> jax.Array:
+    with jax.default_matmul_precision("highest"):
+        return eight_bit(to_unit_range(synthesis(generator, styles)))
+
+
+def mixed(
+    generator: Generator, own: np.ndarray, rival: np.ndarray, genes: np.ndarray
+) -> np.ndarray:
+    """Styles [n, channels] for genes [n, W layers]. Styles are affine in W, so they mix alike."""
+    gene_of = np.repeat([layer.w_index for layer in generator.spec.layers], generator.space.sizes)
+    return (own + genes[:, gene_of] * (rival - own)).astype(np.float32)
+
+
+def _find(bench: Bench, settings: Settings, source: SeedSource, seeds: Seeds) -> Found:
+    generator, count = source.generator, len(seeds.number)
+    any_class = dataclasses.replace(source, label=None)
+    rivals, queries = np.transpose(
+        [_rival(bench, any_class, seeds.rows([r])) for r in range(count)]
+    )
+    own, theirs = source.styles(seeds.number), any_class.styles(rivals)
+    genes = generator.spec.layers[-1].w_index + 1
+    optimisers = [_optimiser(settings, genes, int(number)) for number in seeds.number]
+    best = [(np.inf, np.inf, np.inf)] * count
+    best_images, best_genes = seeds.images.copy(), np.zeros((count, genes))
+    for _ in range(settings.generations):
+        broods = {row: b for row, each in enumerate(optimisers) if (b := each.ask()) is not None}
+        if not broods:
+            break
+        genomes = {row: brood.get("X") for row, brood in broods.items()}
+        rows = np.repeat(list(genomes), list(map(len, genomes.values())))
+        styles = [mixed(generator, own[row], theirs[row], each) for row, each in genomes.items()]
+        images = render(generator, np.concatenate(styles))
+        margin = bench.task.margin(bench.ask(images), seeds.before.rows(rows))
+        margin, penalty = np.nan_to_num(margin, nan=1e3), bench.invalidity(images)
+        distance = image_distance(seeds.images[rows], images)
+        # For two classes' probabilities, tanh(margin / 2) is the published (p - q) / (p + q).
+        costs = np.stack([np.tanh(np.abs(margin) / 2), distance], axis=1) + penalty[:, None]
+        for row, brood in broods.items():
+            mine = np.flatnonzero(rows == row)
+            queries[row] += len(mine)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)  # pymoo, on a front of one point
+                optimisers[row].tell(infills=brood.set("F", costs[mine]))
+            for place in mine[margin[mine] < 0]:
+                # Valid first, then on the boundary, and of those the most like the seed.
+                rank = (penalty[place], max(-margin[place], settings.tolerance), distance[place])
+                if rank < best[row]:
+                    best[row], best_images[row] = rank, images[place]
+                    best_genes[row] = genomes[row][place - mine[0]]
+    rows = np.flatnonzero([np.isfinite(rank[0]) for rank in best])
+    about = {"rival_seed": rivals[rows], "mean_mix": best_genes[rows].mean(axis=1)}
+    return Found(rows, best_images[rows], queries[rows], about)
+
+
+def _optimiser(settings: Settings, genes: int, seed: int) -> Any:
+    algorithm = require_optimiser().AGEMOEA2(pop_size=settings.population)
+    from pymoo.core.problem import Problem
+    from pymoo.core.termination import NoTermination
+
+    problem = Problem(n_var=genes, n_obj=2, xl=0.0, xu=1.0)
+    return algorithm.setup(problem, termination=NoTermination(), seed=seed)
+
+
+def _rival(bench: Bench, source: SeedSource, seed: Seeds) -> tuple[int, int]:
+    """A random seed of the runner-up class, or else the furthest from this one; and the queries."""
+    numbers = seed.generators()[0].integers(2**32, size=_RIVAL_DRAWS)
+    runner_up = np.argsort(-seed.values[0], kind="stable")[1:2]
+    margins: list[float] = []
+    for drawn in numbers.reshape(-1, _RIVALS_AT_ONCE):
+        values = bench.ask(render(source.generator, source.styles(drawn)))
+        margins += list(bench.task.margin(values, seed.before.rows(np.zeros(len(drawn), int))))
+        fits = np.array(margins[-len(drawn) :]) < 0
+        if isinstance(bench.task, Multiclass):
+            fits &= bench.task.predict(values) == runner_up
+        if fits.any():
+            return drawn[fits.argmax()], len(margins)
+    return numbers[np.argmin(np.nan_to_num(margins, nan=np.inf))], len(margins)

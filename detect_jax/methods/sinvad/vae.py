@@ -1,0 +1,74 @@
+"""The `vae` section: SINVAD's autoencoder, trained once and kept with the run."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from detect_jax.checkpoints import containers, native
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.files import existing_path
+from detect_jax.core.store import RunStore
+from detect_jax.data.batching import Shape, dataset_fingerprint
+from detect_jax.data.dataset import Dataset
+from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
+from detect_jax.models.weights import fingerprint, weights_of, with_weights
+from detect_jax.training.loss_loop import Schedule, minimise
+from detect_jax.validators.fitting import sampled_images
+
+_SIZES = {"hidden": 1600, "latent": 400, "epochs": 50, "images": 60_000}
+_MOST_WEIGHTS = 2**28
+
+
+def vae_section() -> dict[str, Any]:
+    return {"path": placeholder(str), "data": placeholder(str), **_SIZES}
+
+
+def vae_from(
+    section: ConfigDict, store: RunStore, dataset: Dataset, shape: Shape
+) -> tuple[str, Callable[[], Vae]]:
+    """The VAE's fingerprint, and a function that loads or trains it."""
+    if section.path:
+        vae, identity = _load(existing_path(section.path, "VAE"))
+        if vae.spec.shape != shape:
+            raise InputError(
+                f"The VAE in {section.path} draws images of shape {vae.spec.shape}, and the seeds "
+                f"have {shape}. Leave vae.path out to train one."
+            )
+        return identity, lambda: vae
+    for name in _SIZES:
+        require_positive(f"vae.{name}", section[name])
+    if 2 * shape[0] * shape[1] * shape[2] * section.hidden > _MOST_WEIGHTS:
+        raise InputError(
+            f"SINVAD's VAE is fully connected, and too large for images of shape {shape}. "
+            "Lower vae.hidden or system.size, or use Mimicry."
+        )
+    recipe = [dataset_fingerprint(dataset), shape, *(section[name] for name in _SIZES)]
+    identity = fingerprint((), json.dumps(recipe))
+
+    def make() -> Vae:
+        path, state = store.path / "vae", store.path / f".vae-{identity[:12]}"
+        if native.exists(path) and (stored := _load(path))[1] == identity:
+            return stored[0]
+        images = sampled_images(dataset, section.images, shape, shape)
+        start = Vae(VaeSpec(shape, section.hidden, section.latent))
+        vae = minimise(start, negative_elbo, images, Schedule(section.epochs), "the VAE", state)
+        about = {"kind": "vae", "spec": native.spec_to_json(vae.spec), "fingerprint": identity}
+        native.save(path, weights_of(vae), about)
+        shutil.rmtree(state, ignore_errors=True)
+        return vae
+
+    return identity, make
+
+
+def _load(path: Path) -> tuple[Vae, str]:
+    with containers.reading(path, "VAE"):
+        if not path.is_dir():
+            raise InputError("it is a file; give the folder `vae` of an earlier run")
+        weights, about = native.load(path, "vae")
+        spec = native.spec_from_json(VaeSpec, about["spec"])
+        return with_weights(lambda: Vae(spec), weights), about["fingerprint"]

@@ -1,0 +1,142 @@
+"""From a selection's config to its job. A metric that cannot serve is refused on the way."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.overrides import assign, require_set
+from detect_jax.core.task_settings import make_task
+from detect_jax.core.tasks import RETURNS, Task
+from detect_jax.core.words import listed
+from detect_jax.models.weights import fingerprint
+from detect_jax.selection.catalogue import (
+    ACTIVATIONS,
+    CLASSIFIER,
+    DESCRIPTORS,
+    EVERYTHING,
+    METRICS,
+    TRAINING,
+    metric_for,
+)
+from detect_jax.selection.inputs import Inputs, open_inputs
+from detect_jax.selection.job import Job
+from detect_jax.selection.observing import as_floats, pool_from
+from detect_jax.systems.config import fitted_task, system_from
+from detect_jax.systems.loading import load_system
+from detect_jax.systems.system import System, device_part, system_fingerprint
+
+_SAMPLES = 32
+
+
+def on_offer(config: ConfigDict, has_training: bool) -> set[str]:
+    """What a metric may count on, as far as the config alone tells."""
+    if config.task.kind == "detection":
+        raise InputError("No selection metric serves a detector; use a classifier or a regression.")
+    require_choice("task.kind", config.task.kind, ("auto", "binary", "multiclass", "regression"))
+    lacking = {CLASSIFIER} if _kind(config.task, 1) == "regression" else set()
+    return set(EVERYTHING) - lacking - (set() if has_training else {TRAINING})
+
+
+def inputs_from(config: ConfigDict) -> tuple[Inputs, Inputs | None]:
+    require_set(config, "pool.path", "images/")
+    data = config.data
+    columns, classes = ([str(name) for name in listed(data[key])] for key in ("columns", "classes"))
+    training = data.path and open_inputs(data.path, data.labels, columns, classes, data.split)
+    return open_inputs(config.pool.path), training or None
+
+
+def job_from(config: ConfigDict, pool: Inputs, training: Inputs | None) -> tuple[Job, str]:
+    """The job and its metric."""
+    offered = on_offer(config, training is not None)
+    if config.system.model is None and "outputs" in pool.arrays:
+        system, shape = None, pool.shape(None) if pool.readable else ()
+        offered -= _not_stored(pool, training)
+    else:
+        system = _system(config, pool, training)
+        preprocess = device_part(system).preprocess
+        shape = pool.shape(None if preprocess.rows else preprocess.size)
+        offered -= set() if system.has_activations else {ACTIVATIONS}
+    metric = metric_for(config.metric, config.objective, offered)
+
+    extractor = None
+    if config.extractor is not None and DESCRIPTORS in METRICS[metric].needs:
+        if system is None:
+            raise InputError("extractor needs system.model; store `descriptors` instead.")
+        extractor = load_system(config.extractor, layout=None if pool.are_images else "raw")
+    task, outputs = _task(config, system, pool, shape)
+    chances = pool_from(task, outputs).probabilities
+    classes = 0 if chances is None else chances.shape[1]
+    return Job(task, classes, config.system.model, system, extractor, pool, training, shape), metric
+
+
+def hashes_of(job: Job, metric: str) -> dict[str, Any]:
+    """Of all that the choice of inputs depends on."""
+    models = {"system": job.system, "extractor": job.extractor}
+    hashes = {name: _model_hash(x, job) for name, x in models.items() if x is not None}
+    if job.training is not None and TRAINING in METRICS[metric].needs:
+        hashes["data"] = job.training.fingerprint()
+    return {**hashes, "pool": job.pool.fingerprint()}
+
+
+def _model_hash(system: System, job: Job) -> str:
+    sample = job.pool.read(np.arange(1), job.shape)
+    if sample.dtype.kind == "i" and device_part(system).module is None:
+        # A function of tokens cannot be tried on the floats that its fingerprint would use.
+        return fingerprint((), str([f"{x:.1e}" for x in system(sample).ravel()]))
+    return system_fingerprint(system, job.shape)
+
+
+def _not_stored(pool: Inputs, training: Inputs | None) -> set[str]:
+    if training is not None and not {"outputs", "activations"} <= training.arrays.keys():
+        raise InputError(
+            "The pool holds stored outputs, so data.path must hold the training data's `outputs` "
+            "and `activations`. Or give system.model."
+        )
+    lacking = set() if "activations" in pool.arrays else {ACTIVATIONS}
+    return lacking | ({DESCRIPTORS} if pool.arrays.keys() == {"outputs"} else set())
+
+
+def _system(config: ConfigDict, pool: Inputs, training: Inputs | None) -> System:
+    require_set(config, "system.model", "model.onnx")
+    for key, inputs in (("pool", pool), ("data", training)):
+        if inputs is not None and not inputs.readable:
+            raise InputError(
+                f"{key}.path holds no `inputs` for system.model. Add them, or leave the model out."
+            )
+    if not pool.are_images and config.system.layout is None:
+        assign(config, "system.layout", "raw")
+    return system_from(config.system)
+
+
+def _task(
+    config: ConfigDict, system: System | None, pool: Inputs, shape: tuple[int, ...]
+) -> tuple[Task, np.ndarray]:
+    """The task as it reads this model, and some outputs."""
+    section, returns = config.task, config.system.returns
+    if system is None:
+        outputs = pool.arrays["outputs"]
+    else:
+        samples = as_floats(pool.read(np.arange(min(len(pool), _SAMPLES)), shape))
+        outputs = system(samples)
+    names = section.class_names or (system and system.class_names)
+    kind = _kind(section, outputs[0].size)
+    task = make_task(kind, section.target, names, tolerance=section.tolerance)
+    if system is not None:
+        return fitted_task(task, system, config.system, samples), outputs
+    require_choice("returns", returns, ("auto", *RETURNS))
+    task = (
+        task.fitted_to(outputs) if returns == "auto" else dataclasses.replace(task, returns=returns)
+    )
+    task.check(task.read(outputs))
+    return task, outputs
+
+
+def _kind(section: ConfigDict, outputs: int) -> str:
+    if section.kind != "auto":
+        return section.kind
+    if section.tolerance is not None:
+        return "regression"
+    return "binary" if outputs == 1 or section.target is not None else "multiclass"

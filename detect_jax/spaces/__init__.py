@@ -1,0 +1,1 @@
+"""Edit spaces, each with its network, reader and renderers."""

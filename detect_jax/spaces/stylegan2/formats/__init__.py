@@ -1,0 +1,1 @@
+"""Other code bases' StyleGAN2 checkpoints."""

@@ -1,0 +1,1 @@
+"""The DETECT paper's studies, which run several methods side by side."""

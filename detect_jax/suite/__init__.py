@@ -1,0 +1,1 @@
+"""Seeds, cases, votes and their summary, as every test generator writes them."""

@@ -1,0 +1,121 @@
+"""The settings that all generators of tests share, and the bench that they describe."""
+
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.overrides import model_name, require_set
+from detect_jax.core.store import RunStore
+from detect_jax.core.task_settings import task_section
+from detect_jax.core.tasks import Task
+from detect_jax.core.words import listed
+from detect_jax.judges import config as judge
+from detect_jax.suite.bench import Bench
+from detect_jax.systems.config import (
+    TRANSPORT_OPTIONS,
+    fitted_task,
+    system_from,
+    system_section,
+    task_for,
+)
+from detect_jax.systems.system import System, system_fingerprint, with_readout
+from detect_jax.validators import config as validator
+
+# These settings leave stored shards valid. Files are compared by hash, not by path.
+_MUTABLE_KEYS = (
+    *("seeds", "first_seed", "task.class_names", "data.path", "data.labels"),
+    *("generator.path", "system.model", "others", *judge.MUTABLE_KEYS, *validator.MUTABLE_KEYS),
+    *(f"system.{key}" for key in TRANSPORT_OPTIONS),
+)
+
+
+def generation_sections(kind: str) -> dict[str, Any]:
+    return {
+        "system": system_section(),
+        "task": task_section() | {"kind": kind},
+        "judge": judge.judge_section(),
+        "validator": validator.validator_section(),
+        "validity_weight": 0.0,
+    }
+
+
+def model_under_test(config: ConfigDict, method: str, *needs: str) -> tuple[System, Task]:
+    """Loads the model, and refuses one that lacks the `needs`: "gradients" or "activations"."""
+    require_set(config, "system.model", "model.onnx")
+    system = system_from(config.system)
+    require_abilities(system, config.system.model, method, *needs)
+    return system, task_for(config, system)
+
+
+def require_abilities(system: System, model: Any, method: str, *needs: str) -> None:
+    name = model_name(model)
+    if "gradients" in needs and not (system.has_gradients and system.traceable):
+        raise InputError(
+            f"{method} differentiates the model inside JAX, which {name} does not allow. Give it "
+            "as weights of a network that we know, or as a JAX function. Mimicry and SINVAD "
+            "work on any model."
+        )
+    if "activations" in needs and not system.has_activations:
+        raise InputError(
+            f"{method} needs the hidden layers of {name}. Give it as weights of a network that "
+            "we know, or as an NNX module with a method `activations`."
+        )
+
+
+def other_models(config: ConfigDict, method: str, *needs: str) -> list[tuple[System, ConfigDict]]:
+    """The models in `others`, each with its section: they take the options of `system`."""
+    sections = [ConfigDict({**config.system, "model": model}) for model in listed(config.others)]
+    systems = [system_from(section) for section in sections]
+    for system, section in zip(systems, sections, strict=True):
+        require_abilities(system, section.model, method, *needs)
+    return list(zip(systems, sections, strict=True))
+
+
+def begin_generation(
+    config: ConfigDict,
+    store: RunStore,
+    model: tuple[System, Task],
+    samples: np.ndarray,
+    hashes: dict[str, Any],
+    others: list[tuple[System, ConfigDict]] | None = None,
+    mutable: tuple[str, ...] = (),
+) -> Bench:
+    """Checks the rest of the config, writes the manifest, and only then fits the validator."""
+    (system, task), (_, height, width, channels) = model, samples.shape
+    shape = (height, width, channels)
+    fitted = fitted_task(task, system, config.system, samples)
+    tested = with_readout(system, fitted.readout)
+    hashes = {**hashes, "system": system_fingerprint(system, shape), "others": []}
+    rivals = []
+    for other, section in others or ():
+        rivals.append(with_readout(other, fitted_task(task, other, section, samples).readout))
+        hashes["others"].append(system_fingerprint(other, shape))
+        if (theirs := rivals[-1](samples).shape[1]) != (own := tested(samples).shape[1]):
+            raise InputError(
+                f"{model_name(section.model)} has {theirs} outputs and the model under "
+                f"test {own}. Give models of the same task in config.others."
+            )
+    judge.check_judge(config)
+    judging = judge.judge_from(config, store, samples)
+    hashes["judge"] = judging and judging.identity
+
+    require_positive("validity_weight", config.validity_weight, or_zero=True)
+    configured = validator.validator_from(config.validator, store, shape, system)
+    if config.validity_weight and configured is None:
+        raise InputError("validity_weight steers by a validator; set validator.kind or .path too.")
+    hashes["validator"] = configured and configured.fingerprint
+    resolved = {"returns": fitted.returns, "validator": configured and configured.kind}
+    begin_run(store, config, {"hashes": hashes, "resolved": resolved}, (*_MUTABLE_KEYS, *mutable))
+    filtering = configured.fitted if configured else None
+    return Bench(
+        tested,
+        fitted,
+        store,
+        tuple(rivals),
+        judging.judge if judging else None,
+        filtering,
+        config.validity_weight,
+    )

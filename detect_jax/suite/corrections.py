@@ -1,0 +1,52 @@
+"""What a reviewer has overruled, and the cases once that is applied."""
+
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+
+from detect_jax.core.store import RunStore
+from detect_jax.judges.base import Vote
+from detect_jax.suite import schema
+
+_FILE = "corrections.json"
+_VOTES = {"relevant": Vote.RELEVANT, "spurious": Vote.IRRELEVANT, "unknown": Vote.ABSTAIN}
+
+
+@dataclasses.dataclass
+class Corrections:
+    verdicts: dict[int, str] = dataclasses.field(default_factory=dict)  # by channel
+    labels: dict[str, float | None] = dataclasses.field(default_factory=dict)  # by image
+
+    def __len__(self) -> int:
+        return len(self.verdicts) + len(self.labels)
+
+    @classmethod
+    def read(cls, store: RunStore) -> "Corrections":
+        if not (store.path / _FILE).exists():
+            return cls()
+        stored = store.read_json(_FILE)
+        return cls({int(key): value for key, value in stored["verdicts"].items()}, stored["labels"])
+
+    def write(self, store: RunStore) -> None:
+        store.write_json(_FILE, dataclasses.asdict(self))
+
+    def applied(self, cases: pa.Table, seed_labels: dict[int, float]) -> pa.Table:
+        """A corrected verdict speaks for all of its channel's votes, and the labels that follow."""
+        if not self:
+            return cases
+        names = ["seed", "channel", "oracle", "valid", "image", "verdict", "vote", "label"]
+        rows = cases.select(names).to_pylist()
+        for row in rows:
+            row["verdict"] = self.verdicts.get(row["channel"], row["verdict"])
+            votes = row["oracle"] == "confidence" and row["valid"] is not False
+            if votes and row["channel"] in self.verdicts:
+                if row["verdict"] == "spurious":
+                    row["label"] = seed_labels[row["seed"]]
+                elif row["vote"] in (Vote.IRRELEVANT, None):
+                    row["label"] = None
+                row["vote"] = str(_VOTES[row["verdict"]])
+            row["label"] = self.labels.get(row["image"], row["label"])
+        changed = {name: [row[name] for row in rows] for name in ("verdict", "vote")}
+        labels = np.array([row["label"] for row in rows], float)
+        return schema.with_columns(cases, **changed, label=labels)

@@ -1,0 +1,61 @@
+"""Seeds that are images of a data set, with their labels as the task numbers them."""
+
+import dataclasses
+import logging
+
+import numpy as np
+
+from detect_jax.core.tasks import Task
+from detect_jax.data.batching import Shape, read_batch
+from detect_jax.data.dataset import Dataset
+from detect_jax.data.task_labels import as_predictions
+from detect_jax.systems.system import System, device_part
+
+_SAMPLES = 16
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSeeds:
+    """A seed's number is its image's place in the data set."""
+
+    dataset: Dataset
+    shape: Shape
+
+    @classmethod
+    def for_model(cls, dataset: Dataset, system: System | None) -> "DataSeeds":
+        """The images keep the first one's shape, shrunk if the model would discard detail."""
+        spread = np.linspace(0, len(dataset) - 1, _SAMPLES).astype(int)
+        channels = max(dataset.picture(index).shape[2] for index in spread)
+        if system is None:
+            return cls(dataset, (*dataset.picture(0).shape[:2], channels))
+        height, width = working_size(dataset.picture(0).shape[:2], system)
+        return cls(dataset, (height, width, device_part(system).preprocess.channels or channels))
+
+    def numbers(self, count: int) -> np.ndarray:
+        """The first of a fixed shuffle, since a data set is often sorted by class."""
+        return np.random.RandomState(0).permutation(len(self.dataset))[:count]
+
+    def images(self, numbers: np.ndarray) -> np.ndarray:
+        return read_batch(self.dataset, numbers, self.shape).images / np.float32(255)
+
+    def samples(self) -> np.ndarray:
+        return self.images(self.numbers(_SAMPLES))
+
+    def labels(self, task: Task, outputs: int) -> np.ndarray:
+        """[all images], NaN throughout if the data's labels are not this task's."""
+        labels = self.dataset.labels
+        matched = None if labels is None else as_predictions(labels, task, outputs)
+        if labels is not None and matched is None:
+            logger.warning("The data's labels do not fit the model's outputs, and are ignored.")
+        return np.full(len(self.dataset), np.nan) if matched is None else matched.astype(float)
+
+
+def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:
+    """`size`, shrunk in proportion to no less than `detail` times the model's own."""
+    steps = device_part(system).preprocess
+    # `rows` counts pixels of the image as it is given.
+    own = size if steps.rows or not steps.size else steps.size
+    scale = min(detail * max(own[0] / size[0], own[1] / size[1]) / steps.crop, 1.0)
+    return round(size[0] * scale), round(size[1] * scale)

@@ -1,0 +1,89 @@
+import jax
+import numpy as np
+import pytest
+from scipy import special
+
+from detect_jax import InputError
+from detect_jax.core.task_settings import make_task
+
+LOGITS = np.random.default_rng(0).normal(0, 3, (40, 4)).astype("f")
+TASKS = {
+    "binary": (make_task("binary", 2), LOGITS),
+    "multiclass": (make_task("multiclass"), LOGITS),
+    "detection": (make_task("detection", 1, layout="scores"), special.expit(LOGITS)),
+    "regression": (make_task("regression", 1, tolerance=2.0), LOGITS),
+}
+
+
+@pytest.mark.parametrize(("task", "outputs"), TASKS.values(), ids=TASKS)
+def test_every_task_keeps_the_contract(task, outputs):
+    values = task.read(outputs)
+    np.testing.assert_allclose(jax.jit(task.read)(outputs), values, rtol=1e-6)
+    values = values[task.testable(values)]
+    before, after = task.reference(values), task.read(outputs[::-1][: len(values)])
+    assert (task.margin(values, before) >= 0).all() and not task.effect(values, before).any()
+    flipped = task.margin(after, before) < 0
+    assert 0 < flipped.sum() < len(flipped)
+    np.testing.assert_array_equal(flipped, ~task.agrees(task.predict(after), task.predict(values)))
+    for bad in (np.nan, np.inf):
+        broken = task.read(np.full_like(outputs[: len(values)], bad))
+        assert (
+            not (task.margin(broken, before) < 0).any()
+            and not (task.effect(broken, before) > 0).any()
+        )
+
+
+def test_a_drop_is_towards_the_boundary_from_either_side():
+    task = make_task("binary")
+    before = task.reference(np.array([[4.0], [-4.0], [-4.0]]))
+    np.testing.assert_allclose(
+        task.effect(np.array([[1.0], [-1.0], [-6.0]]), before), [0.75, 0.75, -0.5]
+    )
+
+
+def test_probabilities_are_recognised_and_read_as_log_odds():
+    binary = make_task("binary", 2).fitted_to(special.expit(LOGITS))
+    np.testing.assert_allclose(binary.read(special.expit(LOGITS)), LOGITS, atol=1e-2)
+    assert make_task("binary", 2).fitted_to(LOGITS).returns == "logits"
+    odds = special.logit(special.softmax(LOGITS.astype(float), axis=1))
+    for outputs in (special.softmax(LOGITS, axis=1), special.log_softmax(LOGITS, axis=1)):
+        task = make_task("multiclass").fitted_to(outputs)
+        np.testing.assert_allclose(task.read(outputs), odds, atol=1e-3)
+    certain = np.array([[1.0], [0.0]], "f")
+    assert np.isfinite(make_task("binary").fitted_to(certain).read(certain)).all()
+
+
+def test_a_detector_scores_its_best_box_of_the_target_classes():
+    boxes = np.full((1, 2, 4), 300, "f")
+    classes = np.array([[[0.9, 0.1, 0.3], [0.2, 0.6, 0.1]]], "f")
+    layouts = {
+        "yolov8": (np.concatenate([boxes, classes], axis=2).transpose(0, 2, 1), 0.6),
+        "yolov5": (np.concatenate([boxes, [[[1.0], [0.25]]], classes], axis=2), 0.3),
+        "scores": (classes, 0.6),
+    }
+    for layout, (outputs, score) in layouts.items():
+        task = make_task("detection", "Car, truck", "person,car,truck", layout=layout)
+        np.testing.assert_allclose(
+            task.reference(task.fitted_to(outputs).read(outputs)).score, [score]
+        )
+    assert task.describe(0) == "no car or truck"
+    with pytest.raises(InputError, match=r"task\.layout"):
+        make_task("detection").fitted_to(np.full((1, 8400, 85), 300, "f"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: make_task("binery"), "Did you mean 'binary'"),
+        (lambda: make_task("binary").check(LOGITS), "4 outputs. Set task.target"),
+        (lambda: make_task("binary", 4).check(LOGITS), "0 to 3"),
+        (lambda: make_task("binary", -1), "index from 0"),
+        (lambda: make_task("binary", "glases", ["glasses"]), "Did you mean 'glasses'"),
+        (lambda: make_task("multiclass").check(LOGITS[:, :1]), "task.kind=binary"),
+        (lambda: make_task("regression"), "task.tolerance"),
+        (lambda: make_task("detection").read(LOGITS), "does not fit"),
+    ],
+)
+def test_mistakes_get_a_message(call, message):
+    with pytest.raises(InputError, match=message):
+        call()

@@ -1,0 +1,68 @@
+"""Several devices and several processes give the results of one."""
+
+import json
+import signal
+import socket
+
+import pytest
+
+import detect_jax as dj
+from tests import needs, scale_worker, toys
+from tests.training import test_training
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("alone")
+    dj.run(scale_worker.config(), workdir)
+    return toys.rows(workdir)
+
+
+@pytest.mark.slow
+def test_four_devices(alone, tmp_path):
+    bars = test_training.write_bars(tmp_path)
+    arguments = ("-m", "tests.scale_worker", "on_four_devices", tmp_path, bars)
+    needs.finished(needs.start_python(*arguments, JAX_NUM_CPU_DEVICES="4"))
+    toys.assert_same_cases(toys.rows(tmp_path / "detect"), alone)
+    for name, config, loss in [
+        ("classifier", test_training.classifier_config(bars), "loss"),
+        ("gan", test_training.gan_config(bars, 16), "discriminator_loss"),
+    ]:
+        spread = json.loads((tmp_path / name / "summary.json").read_text())["history"][-1]
+        single = dj.run(config, tmp_path / f"one {name}")["history"][-1]
+        assert spread[loss] == pytest.approx(single[loss], rel=1e-2)
+
+
+def start_hosts(workdir, *lifetimes):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    return [
+        needs.start_python("-m", "tests.scale_worker", "as_one_host", workdir, port, index, shards)
+        for index, shards in enumerate(lifetimes)
+    ]
+
+
+@pytest.mark.slow
+def test_two_processes_resume_after_one_is_killed(alone, tmp_path):
+    leader, victim = start_hosts(tmp_path, "inf", 1)
+    try:
+        output = victim.communicate(timeout=300)[0]
+    finally:
+        for process in (leader, victim):  # as a scheduler ends a job that has lost a task
+            process.kill()
+            process.communicate()
+    assert victim.returncode == -signal.SIGKILL, output
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("shards/mining/[!.]*")}
+    assert kept and not (tmp_path / "summary.json").exists()
+
+    processes = start_hosts(tmp_path, "inf", "inf")
+    try:
+        outputs = [needs.finished(process) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert all("mined" in output and "mined 0" not in output for output in outputs)
+    assert all(path.stat().st_mtime_ns == time for path, time in kept.items())
+    assert [row["seed"] for row in toys.rows(tmp_path, "seeds")] == list(range(12))
+    toys.assert_same_cases(toys.rows(tmp_path), alone)

@@ -12,11 +12,12 @@ from benchmarks.workloads import MEAN, MODEL_SIZE, STD, Workload
 from detect_jax.methods.detect.cases import through_png
 from detect_jax.models.resnet import ResNet
 from detect_jax.models.weights import with_weights
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
 
 
 def networks(workload: Workload) -> tuple[dj.Generator, dj.System]:
     generator = with_weights(
-        lambda: dj.Generator(workload.generator, jnp.zeros), workload.generator_weights()
+        lambda: StyleGAN2(workload.generator, jnp.zeros), workload.generator_weights()
     )
     model = with_weights(lambda: ResNet(workload.model, nnx.Rngs(0)), workload.model_weights())
     return generator, dj.load_system(model, size=MODEL_SIZE, mean=MEAN, std=STD)

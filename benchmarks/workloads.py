@@ -13,7 +13,7 @@ from detect_jax.methods.detect.settings import Screening
 from detect_jax.models.resnet import ResNet, ResNetSpec
 from detect_jax.models.weights import Weights, shapes_of
 from detect_jax.spaces.edits import Edits
-from detect_jax.spaces.stylegan2.generator import Generator
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec, block_widths
 
 MODEL_SIZE = 224
@@ -44,7 +44,7 @@ class Workload:
         return ResNetSpec(outputs=40) if self.resolution > 32 else ResNetSpec((1, 1), True, 40, 4)
 
     def generator_weights(self) -> Weights:
-        weights = random_weights(lambda: Generator(self.generator, jnp.zeros))
+        weights = random_weights(lambda: StyleGAN2(self.generator, jnp.zeros))
         for name, value in weights.items():
             # Scaled so that images are neither flat nor clipped.
             if name.endswith(("torgb.kernel", ".bias", "noise_strength")):

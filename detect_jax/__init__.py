@@ -7,8 +7,8 @@ from detect_jax.core.errors import InputError
 from detect_jax.engine.prober import Prober
 from detect_jax.registry import default_config, run
 from detect_jax.spaces.edits import Edits
-from detect_jax.spaces.stylegan2.generator import Generator
-from detect_jax.spaces.stylegan2.reader import load_generator, save_generator
+from detect_jax.spaces.generator import Generator
+from detect_jax.spaces.loading import load_generator, save_generator
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System
 

@@ -1,7 +1,6 @@
 """The kinds of config, and the one entry point that runs any of them."""
 
 import importlib
-import pkgutil
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from detect_jax import experiments
 from detect_jax.core import hosts, overrides
 from detect_jax.core.compilation_cache import caching
 from detect_jax.core.errors import InputError, require_choice
@@ -19,7 +17,28 @@ from detect_jax.core.store import RunStore
 from detect_jax.engine.budget import is_out_of_memory
 from detect_jax.systems.torch_model import share_the_gpu
 
-EXPERIMENTS = tuple(module.name for module in pkgutil.iter_modules(experiments.__path__))
+# Each module has `defaults`, `run` and `closing_lines`, and perhaps `dry_run`.
+EXPERIMENTS = {
+    "compare": "experiments.compare",
+    "deepbillboard": "experiments.deepbillboard",
+    "deepxplore": "experiments.deepxplore",
+    "demo": "experiments.demo",
+    "detect": "experiments.detect",
+    "dlfuzz": "experiments.dlfuzz",
+    "evaluate_judge": "experiments.evaluate_judge",
+    "mimicry": "experiments.mimicry",
+    "repair": "experiments.repair",
+    "replay": "experiments.replay",
+    "review": "experiments.review",
+    "selection": "experiments.selection",
+    "selection_study": "experiments.selection_study",
+    "sinvad": "experiments.sinvad",
+    "spray": "experiments.spray",
+    "sweep": "experiments.sweep",
+    "train_classifier": "experiments.train_classifier",
+    "train_generator": "experiments.train_generator",
+    "validate": "experiments.validate",
+}
 
 
 def default_config(experiment: str = "detect") -> ConfigDict:
@@ -61,6 +80,14 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
             raise InputError(f"Out of memory. Lower {key}, or use a larger device.") from error
 
 
+def run_child(parent: RunStore, name: str, settings: ConfigDict | Mapping[str, Any]) -> RunStore:
+    """Runs or resumes an experiment in `runs/NAME` of a run that is under way."""
+    config, store = resolved(settings), RunStore(parent.path / "runs" / name)
+    with writing(store):
+        _module(config.experiment).run(config, store)
+    return store
+
+
 def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:
     """Loads everything and tries it, without starting the run. Returns what to print."""
     config, store = resolved(config), RunStore(workdir)
@@ -78,4 +105,4 @@ def closing_lines(experiment: str, workdir: PathLike) -> list[str]:
 
 def _module(experiment: str) -> ModuleType:
     require_choice("experiment", experiment, EXPERIMENTS)
-    return importlib.import_module(f"detect_jax.experiments.{experiment}")
+    return importlib.import_module(f"detect_jax.{EXPERIMENTS[experiment]}")

@@ -9,9 +9,9 @@ import safetensors.numpy
 from flax import nnx
 from PIL import Image
 
-import detect_jax as dj
 from detect_jax.models.weights import normal_sampler
-from detect_jax.spaces.stylegan2.generator import styles_from_w, synthesis
+from detect_jax.spaces.generator import styles_from_w
+from detect_jax.spaces.stylegan2.generator import StyleGAN2, synthesis
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 from detect_jax.training.state import split
 
@@ -39,7 +39,7 @@ def fitted_generator(shared, steps):
     crops = frames(shared, (12, 13, 14))[:, 160:288, :128].reshape(3, 64, 2, 64, 2, 3).mean((2, 4))
     spec = GeneratorSpec(z_dim=2, mapping_widths=(16, 16), widths=(24, 24, 16, 12, 8))
     # The noise planes learn too, which gives sharp detail within a few hundred steps.
-    frame, parameters = split(dj.Generator(spec, normal_sampler(0)), nnx.Variable)
+    frame, parameters = split(StyleGAN2(spec, normal_sampler(0)), nnx.Variable)
     optimiser = optax.adam(optax.cosine_decay_schedule(0.05, steps), b2=0.99)
 
     def loss(parameters, z, target):

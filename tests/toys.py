@@ -13,6 +13,7 @@ from PIL import Image
 import detect_jax as dj
 from benchmarks.workloads import random_weights
 from detect_jax.models.weights import with_weights
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 
 SPEC = GeneratorSpec(z_dim=6, mapping_widths=(10, 7), widths=(8, 6))
@@ -20,7 +21,7 @@ SHAPE = (8, 8, 3)
 
 
 def generator_weights(spec=SPEC, seed=0):
-    weights = random_weights(lambda: dj.Generator(spec, jnp.zeros), seed)
+    weights = random_weights(lambda: StyleGAN2(spec, jnp.zeros), seed)
     for name, value in weights.items():
         if name.startswith("mapping.layers") and name.endswith("kernel"):
             value /= spec.mapping_lr
@@ -33,7 +34,7 @@ def generator_weights(spec=SPEC, seed=0):
 
 def generator(seed=0, **changes):
     spec = dataclasses.replace(SPEC, **changes)
-    return with_weights(lambda: dj.Generator(spec, jnp.zeros), generator_weights(spec, seed))
+    return with_weights(lambda: StyleGAN2(spec, jnp.zeros), generator_weights(spec, seed))
 
 
 def styles(generator, count):

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import psutil
 
-from detect_jax.spaces.stylegan2.spec import GeneratorSpec
+from detect_jax.spaces.base import Footprint
 from detect_jax.systems.system import DevicePart
 
 GIGABYTE = 10**9
@@ -39,14 +39,13 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or any(word in str(error).lower() for word in words)
 
 
-def choose_sizes(
-    spec: GeneratorSpec, system: DevicePart | None, budget: int, platform: str
-) -> Sizes:
-    """A third of the budget remembers seeds, and the rest holds one batch."""
-    features = [4 * math.prod(layer.shape) * layer.outputs for layer in spec.layers]
-    model = _activation_bytes(system, spec.image_shape)
-    per_seed = sum(features) * (2 if spec.architecture == "resnet" else 1)
-    largest = max(features + model)
+def choose_sizes(footprint: Footprint, model: list[int], budget: int, platform: str) -> Sizes:
+    """A third of the budget remembers seeds, and the rest holds one batch.
+
+    Args:
+        model: From `activation_bytes`.
+    """
+    per_seed, largest = footprint.seed, max([footprint.largest, *model])
     per_edit = 4 * largest
     per_gradient = 3 * per_seed + 4 * largest + sum(model) // 2
     useful = _USEFUL_FEATURE_BYTES.get(platform, _USEFUL_FEATURE_BYTES_ELSEWHERE) / largest
@@ -62,7 +61,7 @@ def _power_of_two(limit: float) -> int:
     return 1 << max(int(limit).bit_length() - 1, 0)
 
 
-def _activation_bytes(system: DevicePart | None, image_shape: tuple[int, ...]) -> list[int]:
+def activation_bytes(system: DevicePart | None, image_shape: tuple[int, ...]) -> list[int]:
     """The sizes of the arrays that a model makes for each image."""
     if system is None:
         return []

@@ -18,12 +18,9 @@ from detect_jax.core.progress import Advance, ignore_progress
 from detect_jax.engine import budget, programs, tables
 from detect_jax.engine.precision import PRECISIONS, Precision
 from detect_jax.engine.seed_memory import SeedMemory
-from detect_jax.spaces.channels import is_rgb
+from detect_jax.spaces.base import EditSpace
 from detect_jax.spaces.edits import Edits, checked, no_edits, select
-from detect_jax.spaces.plain import PlainRenderer
-from detect_jax.spaces.stylegan2.generator import Generator
-from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
-from detect_jax.spaces.stylegan2.network import build_network
+from detect_jax.spaces.generator import Generator, LatentSpace
 from detect_jax.systems.system import DevicePart, System, device_part, finish_on_host, pull_back
 
 _BATCHES_PER_CALL = 16
@@ -38,7 +35,7 @@ class Prober:
     """Evaluates edits of style channels as batched, fixed-shape XLA programs.
 
     Args:
-        generator: Its weights are read once, here.
+        generator: Or any other edit space. Its weights are read once, here.
         system: The model under test. `render` needs none.
         fast: False renders every image whole, as the reference for the fast path.
         batch_size: Edits per batch on each device. By default it follows from the memory budget.
@@ -51,7 +48,7 @@ class Prober:
 
     def __init__(
         self,
-        generator: Generator,
+        generator: Generator | EditSpace,
         system: System | None = None,
         *,
         fast: bool = True,
@@ -69,25 +66,23 @@ class Prober:
         self._programs = programs.programs_for(platform)
         self._mesh = Mesh(np.array(devices), (programs.DEVICE_AXIS,))
         everywhere = NamedSharding(self._mesh, PartitionSpec())
-        renderer: programs.Renderer = (
-            IncrementalRenderer(build_network(generator, platform))
-            if fast
-            else PlainRenderer(generator)
-        )
-        part = device_part(system, generator.spec.image_shape) if system else None
-        self._renderer = jax.device_put(renderer, everywhere)
+        space = LatentSpace(generator) if isinstance(generator, Generator) else generator
+        self._fast, self._image_shape = fast, space.image_shape
+        part = device_part(system, space.image_shape) if system else None
+        self._renderer = jax.device_put(space.renderer(platform, fast), everywhere)
         self._model = jax.device_put(part, everywhere)
 
         limit = memory_gb * budget.GIGABYTE if memory_gb else budget.default_budget(devices[0])
-        sizes = budget.choose_sizes(generator.spec, self._model, int(limit), platform)
+        activations = budget.activation_bytes(self._model, space.image_shape)
+        sizes = budget.choose_sizes(space.footprint, activations, int(limit), platform)
         self._batch = batch_size or sizes.batch
         self._gradient_batch = min(self._batch, sizes.gradient_batch)
         self._new_memory = functools.partial(
             SeedMemory, self._renderer, sharding=everywhere, platform=platform
         )
         self._memory = self._new_memory(sizes.seeds, sizes.gradient_batch)
-        self._on_rgb = np.repeat(list(map(is_rgb, generator.space.names)), generator.space.sizes)
-        image = jax.ShapeDtypeStruct((1, *generator.spec.image_shape), np.float32)
+        self._colour_only = space.channels.by_channel("colour_only")
+        image = jax.ShapeDtypeStruct((1, *space.image_shape), np.float32)
         self._image_size = image.size
         if self._model is not None:
             self._result_size = jax.eval_shape(DevicePart.__call__, self._model, image).size
@@ -254,8 +249,10 @@ class Prober:
                 rows = np.flatnonzero((seed_of_row >= held.start) & (seed_of_row < held.stop))
                 # A batch runs from its earliest layer on, so like layers go together.
                 rows = rows[np.argsort(edits.channel[rows], kind="stable")]
-                on_rgb = self._on_rgb[edits.channel[rows]]
-                yield from self._tables([rows[~on_rgb], rows[on_rgb]], self._batch, result_size)
+                colour_only = self._colour_only[edits.channel[rows]]
+                yield from self._tables(
+                    [rows[~colour_only], rows[colour_only]], self._batch, result_size
+                )
 
         def launch(table: tables.Table) -> jax.Array:
             batch = select(edits, table.rows)
@@ -272,13 +269,13 @@ class Prober:
         return tables.tables(groups, batch, min(fitting, _BATCHES_PER_CALL), self._mesh.size)
 
     def _no_results(self, as_images: bool) -> np.ndarray:
-        images = np.zeros((0, *self.generator.spec.image_shape), np.float32)
+        images = np.zeros((0, *self._image_shape), np.float32)
         return images if as_images else self._required_system()(images)
 
     def _precision(self, name: str) -> Precision:
         require_choice("precision", name, PRECISIONS)
         # The plain path is the reference, and rounding a whole image would drown a small step.
-        return PRECISIONS["float32" if isinstance(self._renderer, PlainRenderer) else name]
+        return PRECISIONS[name if self._fast else "float32"]
 
     def _required_system(self) -> System:
         if self.system is None:
@@ -287,9 +284,9 @@ class Prober:
 
     def _checked_styles(self, styles: ArrayLike) -> np.ndarray:
         rows = np.asarray(styles, np.float32)
-        if rows.ndim != 2 or rows.shape[1] != len(self._on_rgb):
+        if rows.shape[1:] != (channels := len(self._colour_only),):
             raise InputError(
-                f"Styles have shape {rows.shape}; this generator takes [n, {len(self._on_rgb)}]."
+                f"Styles have shape {rows.shape}; this generator takes [n, {channels}]."
             )
         return rows
 

@@ -16,13 +16,10 @@ from jax.sharding import Mesh, PartitionSpec
 
 from detect_jax.core.jit import tuned_jit
 from detect_jax.engine.precision import Precision
+from detect_jax.spaces.base import Renderer, to_unit_range
 from detect_jax.spaces.edits import Edits
-from detect_jax.spaces.plain import PlainRenderer
-from detect_jax.spaces.stylegan2.generator import to_unit_range
-from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
 from detect_jax.systems.system import DevicePart
 
-Renderer = IncrementalRenderer | PlainRenderer
 DEVICE_AXIS = "devices"
 
 

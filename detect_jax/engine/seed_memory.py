@@ -8,6 +8,7 @@ from jax.sharding import NamedSharding
 
 from detect_jax.core.batches import pad_rows
 from detect_jax.engine import programs
+from detect_jax.spaces.base import Renderer
 
 
 class SeedMemory:
@@ -15,7 +16,7 @@ class SeedMemory:
 
     def __init__(
         self,
-        renderer: programs.Renderer,
+        renderer: Renderer,
         capacity: int,
         batch: int,
         sharding: NamedSharding,

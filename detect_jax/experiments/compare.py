@@ -18,13 +18,13 @@ from detect_jax.core.overrides import model_name, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.data import png
+from detect_jax.engine.whole_images import whole_images
 from detect_jax.experiments import detect, mimicry, spray
 from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.judges import config as judge
 from detect_jax.methods.mimicry import search as mimicry_method
 from detect_jax.report import outline
-from detect_jax.spaces.config import generator_from
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.config import space_from
 from detect_jax.studies import paper_tables
 from detect_jax.studies.compare_page import compare_finding, write_compare_page
 from detect_jax.suite import config as generation
@@ -148,8 +148,8 @@ def _complete(config: ConfigDict) -> None:
 
 def _pictures(config: ConfigDict, store: RunStore) -> Path:
     """Generated images, which stand in for the test set that SpRAy would explain."""
-    generator = generator_from(config.generator)
-    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+    source = space_from(config)
+    render = whole_images(source)
     folder = store.path / "samples"
     for stale in folder.glob("*.png"):
         if stale.stem.isdecimal() and int(stale.stem) >= config.images:
@@ -157,9 +157,7 @@ def _pictures(config: ConfigDict, store: RunStore) -> Path:
     for part in slices(config.images, 50):
         numbers = np.arange(part.start, part.stop)
         if not (folder / f"{numbers[-1]:06d}.png").exists():
-            for number, image in zip(
-                numbers, mimicry_method.render(generator, source.styles(numbers)), strict=True
-            ):
+            for number, image in zip(numbers, render(source.styles(numbers)), strict=True):
                 with files.atomic(folder / f"{number:06d}.png") as scratch:
                     scratch.write_bytes(png.encode(image))
     return folder

@@ -24,11 +24,13 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    context, identity, _, numbers, photos = detection.load(config, store)
+    context, identity, _, numbers, photos, latents = detection.load(config, store)
     begin_run(store, config, identity, detection.MUTABLE_KEYS)
     fitted = None
     if photos:
-        fitted = project(context, photos, numbers, config.photos.steps, config.photos.max_error)
+        fitted = project(
+            context, latents, photos, numbers, config.photos.steps, config.photos.max_error
+        )
         numbers = numbers[column(fitted, "used")]
     results = detect(context, numbers)
     if hosts.is_leader():

@@ -9,11 +9,10 @@ from ml_collections import ConfigDict
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
+from detect_jax.engine.whole_images import whole_images
 from detect_jax.methods.mimicry import search as mimicry
-from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.report import outline
-from detect_jax.spaces.config import generator_from, generator_section
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.config import generator_section, space_from
 from detect_jax.suite import config as generation
 from detect_jax.suite import generation as suite
 from detect_jax.suite.page import suite_finding, write_suite_page
@@ -40,13 +39,13 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         raise InputError(f"first_seed is {config.first_seed}; seeds run from 0 to {2**32 - 1}.")
     mimicry.require_optimiser()
     model = generation.model_under_test(config, "Mimicry")
-    generator = generator_from(config.generator)
-    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+    source = space_from(config)
+    render = whole_images(source)
 
     def read(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return mimicry.render(generator, source.styles(numbers)), np.full(len(numbers), np.nan)
+        return render(source.styles(numbers)), np.full(len(numbers), np.nan)
 
-    hashes = {"generator": fingerprint(weights_of(generator))}
+    hashes = {"generator": source.fingerprint()}
     bench = generation.begin_generation(config, store, model, read(np.arange(_SAMPLES))[0], hashes)
     numbers = config.first_seed + np.arange(config.seeds)
     summary = suite.generate(bench, mimicry.search(bench, settings, source), read, numbers)

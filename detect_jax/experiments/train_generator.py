@@ -14,9 +14,10 @@ from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.dataset import Dataset
 from detect_jax.models.weights import fingerprint, normal_sampler, weights_of
+from detect_jax.spaces.loading import load_generator
 from detect_jax.spaces.stylegan2.discriminator import Discriminator, DiscriminatorSpec
-from detect_jax.spaces.stylegan2.generator import Generator
-from detect_jax.spaces.stylegan2.reader import load_discriminator, load_generator
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
+from detect_jax.spaces.stylegan2.reader import load_discriminator
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec, block_widths
 from detect_jax.training.gan_loop import Schedule, summary_of, train_gan
 from detect_jax.training.gan_step import Recipe
@@ -56,7 +57,9 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     if len(dataset) < 2:
         raise InputError(f"{config.data.path} holds one image; a generator needs many.")
     normal = normal_sampler(config.seed)
-    generator = load_generator(path) if path else Generator(_spec(config.network, dataset), normal)
+    generator = load_generator(path) if path else StyleGAN2(_spec(config.network, dataset), normal)
+    if not isinstance(generator, StyleGAN2):
+        raise InputError(f"{path} is no StyleGAN2, which is all that we train; give one.")
     spec = generator.spec
     if spec.classes and _classes(dataset) != spec.classes:
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 from detect_jax.core.batches import map_in_batches
 from detect_jax.data import png
 from detect_jax.selection.inputs import Inputs
-from detect_jax.spaces.stylegan2.reader import load_generator
+from detect_jax.spaces.loading import load_generator
 from detect_jax.systems.loading import load_system
 
 _POOL, _TRAINING = 1000, 500

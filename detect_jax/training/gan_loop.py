@@ -18,9 +18,10 @@ from detect_jax.data import png
 from detect_jax.data.batching import read_batches, shuffled
 from detect_jax.data.dataset import Dataset
 from detect_jax.metrics.quality import quality_distance, quality_features
+from detect_jax.spaces.loading import save_generator
 from detect_jax.spaces.stylegan2.discriminator import Discriminator
-from detect_jax.spaces.stylegan2.generator import Generator
-from detect_jax.spaces.stylegan2.reader import save_discriminator, save_generator
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
+from detect_jax.spaces.stylegan2.reader import save_discriminator
 from detect_jax.training import gan_step
 from detect_jax.training.state import DataParallel, restore_state, save_state, split
 
@@ -46,7 +47,7 @@ class Schedule:
 def train_gan(
     store: RunStore,
     dataset: Dataset,
-    generator: Generator,
+    generator: StyleGAN2,
     discriminator: Discriminator,
     recipe: gan_step.Recipe,
     schedule: Schedule,
@@ -108,7 +109,7 @@ def real_features(dataset: Dataset, shape: tuple[int, int, int], count: int) -> 
     return np.concatenate(parts)[: len(chosen)]
 
 
-def generated_features(generator: Generator, count: int, classes: np.ndarray | None) -> np.ndarray:
+def generated_features(generator: StyleGAN2, count: int, classes: np.ndarray | None) -> np.ndarray:
     """Of untruncated samples. A conditional generator draws its labels from `classes`."""
 
     def features(z: np.ndarray, labels: np.ndarray | None = None) -> jax.Array:
@@ -118,7 +119,7 @@ def generated_features(generator: Generator, count: int, classes: np.ndarray | N
     return map_in_batches(features, size, *_inputs(generator, count, classes))
 
 
-def _inputs(generator: Generator, count: int, classes: np.ndarray | None) -> list[np.ndarray]:
+def _inputs(generator: StyleGAN2, count: int, classes: np.ndarray | None) -> list[np.ndarray]:
     random = np.random.default_rng(0)
     z = random.standard_normal((count, generator.z_dim), np.float32)
     return [z] if classes is None else [z, random.choice(classes, count)]
@@ -131,7 +132,7 @@ class _Snapshots:
         dataset: Dataset,
         frames: gan_step.Frames,
         samples: int,
-        start: Generator,
+        start: StyleGAN2,
     ) -> None:
         self._store, self._frames, self._samples = store, frames, samples
         self._classes = (
@@ -158,7 +159,7 @@ class _Snapshots:
             "samples": grid,
         }
 
-    def _grid(self, generator: Generator) -> np.ndarray:
+    def _grid(self, generator: StyleGAN2) -> np.ndarray:
         columns = int(np.clip(_GRID_WIDTH // generator.spec.image_shape[1], 2, 16))
         images = map_in_batches(
             lambda z, labels=None: generator.synthesize(generator.styles(z, 1.0, labels)),

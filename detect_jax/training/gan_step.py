@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import optax
 
 from detect_jax.core.errors import InputError, require_positive
+from detect_jax.spaces.generator import styles_from_w
 from detect_jax.spaces.stylegan2.discriminator import Discriminator
-from detect_jax.spaces.stylegan2.generator import Generator, styles_from_w, synthesis
+from detect_jax.spaces.stylegan2.generator import StyleGAN2, synthesis
 from detect_jax.training import gan_losses
 from detect_jax.training.augment import augment
 from detect_jax.training.state import Frame, Parameters
@@ -46,7 +47,7 @@ class Recipe:
 
 
 class Frames(NamedTuple):
-    generator: Frame[Generator]
+    generator: Frame[StyleGAN2]
     discriminator: Frame[Discriminator]
 
 
@@ -105,7 +106,7 @@ def _adam(
 
 
 def _sample_ws(
-    key: jax.Array, generator: Generator, count: int, labels: jax.Array | None, recipe: Recipe
+    key: jax.Array, generator: StyleGAN2, count: int, labels: jax.Array | None, recipe: Recipe
 ) -> jax.Array:
     z_key, mix_key = jax.random.split(key)
     w, other = (

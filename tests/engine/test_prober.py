@@ -8,8 +8,7 @@ from detect_jax.engine import budget, programs
 from detect_jax.engine.precision import PRECISIONS
 from detect_jax.engine.tables import tables
 from detect_jax.spaces.edits import select
-from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
-from detect_jax.spaces.stylegan2.network import build_network
+from detect_jax.spaces.generator import LatentSpace
 from detect_jax.systems.system import device_part
 from tests import toys
 from tests.toys import assert_close
@@ -171,19 +170,19 @@ def test_tables_hold_every_row_once():
 def test_sizes_follow_the_memory_budget():
     from benchmarks.workloads import Workload
 
-    spec = Workload(1024).generator
-    small, large = (budget.choose_sizes(spec, None, gb * budget.GIGABYTE, "gpu") for gb in (6, 60))
+    spec = Workload(1024).generator.footprint
+    small, large = (budget.choose_sizes(spec, [], gb * budget.GIGABYTE, "gpu") for gb in (6, 60))
     assert 1 <= small.batch < large.batch and 1 <= small.seeds < large.seeds
     assert large.batch * 4 * 32 * 1024**2 * 3 < 60 * budget.GIGABYTE
-    assert budget.choose_sizes(spec, None, 1, "cpu") == budget.Sizes(1, 1, 1)
+    assert budget.choose_sizes(spec, [], 1, "cpu") == budget.Sizes(1, 1, 1)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_programs_lower_for_accelerators(generator, styles, platform, precision):
-    renderer = IncrementalRenderer(build_network(generator, platform))
+    renderer = LatentSpace(generator).renderer(platform, fast=True)
     model, counts = device_part(dj.load_system(toys.model())), np.ones(1, np.int32)
-    memory = jax.eval_shape(IncrementalRenderer.remember, renderer, styles[:4])
+    memory = jax.eval_shape(type(renderer).remember, renderer, styles[:4])
     table, rows = np.zeros((2, 2), np.int32), styles[:4].reshape(2, 2, -1)
     mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), (programs.DEVICE_AXIS,))
     static = {"precision": PRECISIONS[precision], "mesh": mesh}

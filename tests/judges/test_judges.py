@@ -26,7 +26,7 @@ from detect_jax.judges.base import Vote
 from detect_jax.judges.config import judge_from
 from detect_jax.methods.detect.judging import votes_needed
 from detect_jax.registry import resolved
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.generator import LatentSpace
 from tests import needs, servers, toys
 
 IMAGES = np.random.default_rng(0).random((6, *toys.SHAPE), np.float32)
@@ -254,7 +254,7 @@ def test_a_judge_is_measured_against_several_raters(tmp_path, capsys):
 def garments():
     """The demo's clearest images, long sleeves first, and their labels."""
     generator = dj.load_generator(WEIGHTS / "generator")
-    images = dj.Prober(generator).render(SeedSource(generator).styles(np.arange(32)))
+    images = dj.Prober(generator).render(LatentSpace(generator).styles(np.arange(32)))
     order = np.argsort(-dj.load_system(WEIGHTS / "judge")(images)[:, 0])
     return images[[*order[:3], *order[-3:]]], [1, 1, 1, 0, 0, 0]
 

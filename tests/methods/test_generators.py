@@ -8,10 +8,11 @@ import detect_jax as dj
 from detect_jax import registry
 from detect_jax.core.task_settings import make_task
 from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.engine.whole_images import whole_images
 from detect_jax.methods.dlfuzz import search as dlfuzz
 from detect_jax.methods.mimicry import search as mimicry
 from detect_jax.methods.sinvad import search as sinvad
-from detect_jax.spaces.stylegan2.generator import styles_from_w
+from detect_jax.spaces.generator import LatentSpace, styles_from_w
 from detect_jax.suite.bench import Bench
 from detect_jax.suite.data_seeds import DataSeeds
 from detect_jax.suite.schema import CASES
@@ -235,13 +236,15 @@ def test_mixing_styles_is_mixing_w(generator):
         np.asarray(jax.jit(styles_from_w)(generator, w))
         for w in (first, second, first + genes[..., None] * (second - first))
     )
-    toys.assert_close(mimicry.mixed(generator, own[0], rival[0], genes), expected)
+    toys.assert_close(mimicry.mixed(generator.space, own[0], rival[0], genes), expected)
 
 
 @pytest.mark.slow
 def test_mimicry_spends_its_budget_and_ends_on_the_boundary(tmp_path, generator):
     needs.module("pymoo")
-    typical = toys.model()(mimicry.render(generator, toys.styles(generator, 50))).mean(axis=0)
+    typical = toys.model()(whole_images(LatentSpace(generator))(toys.styles(generator, 50))).mean(
+        axis=0
+    )
     system = dj.load_system(lambda images: toys.model()(images) - typical)  # so all classes occur
     shared = {"generator": {"path": generator}, "system": {"model": system}}
     settings = {"population": 20, "generations": 12}
@@ -265,7 +268,7 @@ def test_mimicry_is_steered_to_valid_images(tmp_path):
     needs.module("pymoo")
     shared = {key: toys.config()[key] for key in ("generator", "system")}
     generator = shared["generator"]["path"]
-    images = mimicry.render(generator, toys.styles(generator, 300))
+    images = whole_images(LatentSpace(generator))(toys.styles(generator, 300))
     np.savez(tmp_path / "data.npz", images=images)
     validator = {"kind": "deepknn", "data": tmp_path / "data.npz", "model": blobs.classifier()}
     config = {"experiment": "mimicry", **shared, "task": {"target": 0}, "seeds": 8}

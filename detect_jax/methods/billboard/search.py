@@ -141,7 +141,7 @@ def _evaluated(bench: Bench, patch: np.ndarray, scene: Scene) -> tuple[np.ndarra
 def _gradients(
     bench: Bench, settings: Settings, patch: np.ndarray, scene: Scene, sign: int
 ) -> np.ndarray:
-    program = tuned_jit(_gradients, jax.default_backend())
+    program = tuned_jit(_board_gradients, jax.default_backend())
     aim = (bench.task.targets[0] if bench.task.targets else 0, sign, bench.validity_weight)
     bench.queries += len(scene.frames)
     return map_in_batches(
@@ -169,7 +169,7 @@ def _answers(
         )
 
 
-def _gradients(
+def _board_gradients(
     part: DevicePart,
     guide: Validator | None,
     patch: jax.Array,

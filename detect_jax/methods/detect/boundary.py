@@ -77,7 +77,7 @@ def _restore(context: Context, stored: pa.Table) -> Seeds:
     )
     paths = [context.store.path / path for path in stored["image"].to_pylist()]
     images = png.read_all(paths)
-    styles = context.source.styles(number)
+    styles = context.space.styles(number)
     return Seeds(number, styles, images, Reference(output, score), margin, prediction, label)
 
 

@@ -37,7 +37,7 @@ def record(
 ) -> tuple[pa.Table, np.ndarray]:
     """Saves the edits that satisfy the oracle, and returns their cases and which they were."""
     tables, kept = [schema.CASES.empty_table()], np.zeros(len(edits.seed), bool)
-    height, width, _ = context.source.generator.spec.image_shape
+    height, width, _ = context.space.image_shape
     for part in slices(len(kept), max(_PIXELS_AT_ONCE // (height * width), 1)):
         contents, images = through_png(context.prober.render(seeds.styles, select(edits, part)))
         values = context.ask(images)
@@ -73,7 +73,7 @@ def _measure(context: Context, seeds: Seeds, images: np.ndarray, values: np.ndar
 def _save(
     context: Context, seeds: Seeds, edits: Edits, oracle_name: str, contents: list[bytes]
 ) -> dict:
-    space, numbers = context.source.generator.space, seeds.number[edits.seed]
+    space, numbers = context.space.channels, seeds.number[edits.seed]
     layers, places = space.locate(edits.channel)
     names = [space.names[layer] for layer in layers]
     paths = [

@@ -21,9 +21,8 @@ from detect_jax.judges import config as judge
 from detect_jax.methods.detect import screening
 from detect_jax.methods.detect import settings as method
 from detect_jax.methods.detect.context import Context
-from detect_jax.models.weights import fingerprint, weights_of
-from detect_jax.spaces.config import generator_from, generator_section
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.config import generator_section, space_from
+from detect_jax.spaces.generator import LatentSpace
 from detect_jax.systems.config import (
     TRANSPORT_OPTIONS,
     fitted_task,
@@ -52,6 +51,7 @@ class Loaded(NamedTuple):
     system: System  # with its raw outputs
     numbers: np.ndarray  # of the seeds or photos
     photos: Dataset | None
+    latents: LatentSpace  # that photos are projected into
 
 
 def defaults() -> dict[str, Any]:
@@ -82,22 +82,21 @@ def load(config: ConfigDict, store: RunStore) -> Loaded:
     numbers = _numbers(config, photos)
     system = system_from(config.system)
     task = task_for(config, system)
-    generator = generator_from(config.generator)
-    screening.check_layers(generator.space, settings.screening)
-    source = SeedSource(generator, config.generator.truncation, config.generator.label)
+    space = space_from(config)
+    screening.check_layers(space.channels, settings.screening)
 
     engine = {key: config.engine[key] for key in ("fast", "batch_size", "memory_gb")}
     # Only a guess at what a model returns needs many samples.
     count = _SAMPLES if config.system.returns == "auto" or config.judge.model else 1
-    samples = Prober(generator, system, **engine).render(source.styles(np.arange(count)))
+    samples = Prober(space, system, **engine).render(space.styles(np.arange(count)))
     settings = _with_screening_for(system, settings)
     task = fitted_task(task, system, config.system, samples)
-    shape = generator.spec.image_shape
+    shape = space.image_shape
     chosen = judge.judge_from(config, store, samples)
     check = validator.validator_from(config.validator, store, shape, system)
     identity = {
         "hashes": {
-            "generator": fingerprint(weights_of(generator)),
+            "generator": space.fingerprint(),
             "system": system_fingerprint(system, shape),
             "judge": chosen and chosen.identity,
             "validator": check and check.fingerprint,
@@ -110,11 +109,11 @@ def load(config: ConfigDict, store: RunStore) -> Loaded:
             "returns": task.returns,
             "precision": settings.precision,
         },
-        "space": dataclasses.asdict(generator.space),
+        "space": space.channels.described(),
     }
-    prober = Prober(generator, with_readout(system, task.readout), **engine)
+    prober = Prober(space, with_readout(system, task.readout), **engine)
     parts = (chosen.judge if chosen else None, settings, store, check.accepts if check else None)
-    return Loaded(Context(source, prober, task, *parts), identity, system, numbers, photos)
+    return Loaded(Context(space, prober, task, *parts), identity, system, numbers, photos, space)
 
 
 def _numbers(config: ConfigDict, photos: Dataset | None) -> np.ndarray:

@@ -16,7 +16,7 @@ from detect_jax.core.tasks import Reference, Task
 from detect_jax.engine.prober import Prober
 from detect_jax.judges.base import Judge
 from detect_jax.methods.detect.settings import Settings
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.base import EditSpace
 from detect_jax.suite import schema
 
 
@@ -37,7 +37,7 @@ class Seeds(NamedTuple):
 
 @dataclasses.dataclass
 class Context:
-    source: SeedSource
+    space: EditSpace
     prober: Prober  # its system's outputs are already read by the task
     task: Task
     judge: Judge | None
@@ -51,8 +51,8 @@ class Context:
     def units(self) -> np.ndarray:
         """[channels]: the raw size of a step of one."""
         if self.settings.units == "std":
-            return self.source.deviations()
-        return np.ones(self.source.generator.space.channels, np.float32)
+            return self.space.deviations()
+        return np.ones(self.space.channels.channels, np.float32)
 
     def ask(self, images: np.ndarray) -> np.ndarray:
         """The model's values on finished images, in float32 and outside the fast path."""

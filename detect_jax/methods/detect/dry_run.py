@@ -17,8 +17,8 @@ _SAMPLES = 8
 
 
 def lines(context: Context, system: System, seeds: int) -> list[str]:
-    task, generator = context.task, context.source.generator
-    images = context.prober.render(context.source.styles(np.arange(min(seeds, _SAMPLES))))
+    task, space = context.task, context.space
+    images = context.prober.render(context.space.styles(np.arange(min(seeds, _SAMPLES))))
     outputs = system(images)
     values = task.read(outputs)
     predictions, scores = task.predict(values), task.reference(values).score
@@ -35,10 +35,10 @@ def lines(context: Context, system: System, seeds: int) -> list[str]:
     visible = dataclasses.replace(preprocess, mean=(0.0,), std=(1.0,), bgr=False, layout="NHWC")
     _write_sheet(path, images, np.asarray(visible(jnp.asarray(images))), said, task.boxes(outputs))
 
-    cost, (height, width, _) = estimate(context, seeds), generator.spec.image_shape
+    cost, (height, width, _) = estimate(context, seeds), space.image_shape
     steps = {k: v for k, v in vars(preprocess).items() if v != getattr(type(preprocess), k)}
     return [
-        f"Generator: {width} x {height} px, {generator.space.channels:,} channels.",
+        f"Generator: {width} x {height} px, {space.channels.channels:,} channels.",
         f"Model: {counted(values.shape[1], 'output')}, read as {task.returns.replace('_', '-')}; "
         f"screened by {context.settings.screening.method}.",
         f"Its input: {', '.join(f'{k} {v}' for k, v in steps.items()) or 'the images unchanged'}.",

@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 
 def estimate(context: Context, seeds: int) -> Estimate:
     settings, prober = context.settings, context.prober
-    styles, random = context.source.styles(np.arange(1)), np.random.default_rng(0)
+    styles, random = context.space.styles(np.arange(1)), np.random.default_rng(0)
     screened = np.flatnonzero(mining.screened_channels(context))
 
     def probes(count: int) -> Any:
@@ -43,7 +43,7 @@ def estimate(context: Context, seeds: int) -> Estimate:
     per_probe = per_screening = _seconds_each(probes, most)
     if settings.screening.method != "finite_difference":
         per_screening = _seconds_each(gradients, most)
-    candidates = sum(screening.quotas(prober.generator.space, settings.screening))
+    candidates = sum(screening.quotas(context.space.channels, settings.screening))
     screenings = mining.queries_per_seed(context) - candidates
     confidence, boundary = map(settings.uses, ("confidence", "misclassification"))
     least = 1 + candidates

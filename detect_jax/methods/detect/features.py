@@ -114,7 +114,7 @@ def _evidence(context: Context, cases: pa.Table, group: list[int], folder: str) 
         )
     )
     rows, example = rows[:_EXAMPLES], rows[0]
-    styles = context.source.styles(np.array([row["seed"] for row in rows]))
+    styles = context.space.styles(np.array([row["seed"] for row in rows]))
     channel, deltas = example["channel"], np.array([row["delta"] for row in rows])
     pairs = Edits(
         np.repeat(np.arange(len(rows)), 2), np.full(2 * len(rows), channel), np.kron(deltas, [0, 1])

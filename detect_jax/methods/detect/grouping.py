@@ -28,7 +28,7 @@ def group_channels(context: Context, seeds: np.ndarray, channels: Sequence[int])
 
 
 def thumbnails(context: Context, styles: np.ndarray, edits: Edits) -> np.ndarray:
-    height, width, _ = context.source.generator.spec.image_shape
+    height, width, _ = context.space.image_shape
     factor = max(min(height, width) // _THUMBNAIL, 1)
     parts = [
         einops.reduce(
@@ -53,9 +53,9 @@ def _signatures(context: Context, seeds: np.ndarray, channels: Sequence[int]) ->
         np.tile([*channels, channels[0]], len(seeds)),
         np.tile([*small_step, 0], len(seeds)),
     )
-    images = thumbnails(context, context.source.styles(seeds), edits)
+    images = thumbnails(context, context.space.styles(seeds), edits)
     # In a small image, the pixels of an outline would outweigh the change that the eye sees.
-    side = min(context.source.generator.spec.image_shape[:2])
+    side = min(context.space.image_shape[:2])
     cell = max(min(_THUMBNAIL * 4 // side, side // 8), 1)
     pattern = "(s e) (h y) (w x) c -> e (s h w c)"
     images = einops.reduce(images, pattern, "mean", e=per_seed, y=cell, x=cell)

@@ -28,7 +28,7 @@ def judgements(context: Context, cases: pa.Table, seed_labels: dict[int, float])
         return {}
     rows = [row for row in cases.select(_NEEDED).to_pylist() if row["valid"] is not False]
     rows.sort(key=lambda row: (row["seed"], row["channel"]))
-    height, width, _ = context.source.generator.spec.image_shape
+    height, width, _ = context.space.image_shape
     size = max(_PIXELS_AT_ONCE // (height * width), 16)
     size = min(size, _COSTLY_AT_ONCE) if judge.costly else size
     while True:

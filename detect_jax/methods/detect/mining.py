@@ -56,7 +56,7 @@ def mine_shard(context: Context, numbers: np.ndarray, progress: Advance) -> dict
 
 
 def _prepare(context: Context, numbers: np.ndarray) -> tuple[Seeds, np.ndarray]:
-    task, styles = context.task, context.source.styles(numbers)
+    task, styles = context.task, context.space.styles(numbers)
     contents, images = cases.through_png(context.prober.render(styles))
     for number, content in zip(numbers, contents, strict=True):
         context.store.write_bytes(original_path(number), content)
@@ -78,14 +78,14 @@ def _prepare(context: Context, numbers: np.ndarray) -> tuple[Seeds, np.ndarray]:
 
 def screened_channels(context: Context) -> np.ndarray:
     """[channels]: whether a channel's layer gives candidates. Others need no query."""
-    space = context.source.generator.space
+    space = context.space.channels
     return np.repeat(screening.quotas(space, context.settings.screening), space.sizes) > 0
 
 
 def queries_per_seed(context: Context) -> int:
     settings = context.settings.screening
     costs = {"gradient": 1, "smoothgrad": settings.samples}
-    mining = sum(screening.quotas(context.source.generator.space, settings))
+    mining = sum(screening.quotas(context.space.channels, settings))
     return costs.get(settings.method, int(screened_channels(context).sum())) + mining
 
 
@@ -109,7 +109,7 @@ def _screen(context: Context, seeds: Seeds, progress: Advance) -> Candidates:
     )
     polarity = context.task.polarity(seeds.before)
     return screening.top_candidates(
-        sensitivities, polarity, units, prober.generator.space, settings
+        sensitivities, polarity, units, context.space.channels, settings
     )
 
 

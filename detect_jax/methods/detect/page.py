@@ -54,7 +54,7 @@ def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:
     with_rgb = run.manifest["config"]["screening"]["rgb"]
     layers = []
     for name in run.manifest["space"]["names"]:
-        if with_rgb or not name.endswith(".torgb"):
+        if with_rgb or name not in run.manifest["space"]["colour_only"]:
             split = {each: counts[name, each] for each in ("relevant", "spurious", "unknown")}
             layers.append({"name": name, "counts": split, "total": sum(split.values())})
     return layers

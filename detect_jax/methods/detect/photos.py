@@ -15,18 +15,24 @@ from detect_jax.data.batching import read_batch
 from detect_jax.data.dataset import Dataset
 from detect_jax.methods.detect.context import Context, original_path
 from detect_jax.metrics.image import image_distance
-from detect_jax.spaces.stylegan2.projection import Projector
+from detect_jax.spaces.generator import LatentSpace
+from detect_jax.spaces.projection import Projector
 from detect_jax.suite import schema
 
 
 def project(
-    context: Context, photos: Dataset, numbers: np.ndarray, steps: int, max_error: float
+    context: Context,
+    latents: LatentSpace,
+    photos: Dataset,
+    numbers: np.ndarray,
+    steps: int,
+    max_error: float,
 ) -> pa.Table:
     """Makes the photos `numbers` the context's seeds, and returns how each one fared."""
     stored = context.store.read_shards("projection", "photos", schema.PROJECTIONS)
     hosts.wait_for_all("planning")
     if len(mine := hosts.my_share(np.setdiff1d(numbers, schema.column(stored, "seed")))):
-        projector = Projector(context.source.generator, steps)
+        projector = Projector(latents, steps)
         with progress_bar("Projecting photos", len(mine)) as advance:
             for part in slices(len(mine), projector.batch):
                 with context.stage("projection"):
@@ -46,14 +52,14 @@ def project(
             "training images were, fine-tune it, or raise photos.max_error."
         )
     styles = dict(zip(numbers.tolist(), schema.column(stored, "styles"), strict=True))
-    context.source = dataclasses.replace(context.source, projected=styles)
+    context.space = dataclasses.replace(latents, projected=styles)
     return stored.drop_columns("styles").append_column("used", pa.array(errors <= max_error))
 
 
 def _projected(
     context: Context, projector: Projector, photos: Dataset, numbers: np.ndarray
 ) -> pa.Table:
-    images = read_batch(photos, numbers, context.source.generator.spec.image_shape).images
+    images = read_batch(photos, numbers, context.space.image_shape).images
     targets = images / np.float32(255)
     styles = projector(targets)
     drawn, paths = context.prober.render(styles), [f"photos/{seed:06d}.png" for seed in numbers]

@@ -9,7 +9,7 @@ from detect_jax.core.progress import Advance, ignore_progress
 from detect_jax.core.words import listed
 from detect_jax.engine.prober import Prober
 from detect_jax.methods.detect.settings import Screening
-from detect_jax.spaces.channels import StyleSpace, is_rgb, resolution_of
+from detect_jax.spaces.channels import ChannelGroup, StyleSpace
 from detect_jax.spaces.edits import Edits
 
 FINE_RESOLUTION = 512
@@ -78,18 +78,18 @@ def quotas(space: StyleSpace, settings: Screening) -> list[int]:
     """How many candidates each layer gives."""
     only = set(listed(settings.layers))
 
-    def quota(name: str) -> int:
-        if is_rgb(name) and not settings.rgb and name not in only:
+    def quota(group: ChannelGroup) -> int:
+        if group.colour_only and not settings.rgb and group.name not in only:
             return 0
-        if only and not only & {name, name.partition(".")[0]}:
+        if only and not only & {group.name, group.block}:
             return 0
-        return settings.top_k_fine if resolution_of(name) >= FINE_RESOLUTION else settings.top_k
+        return settings.top_k_fine if group.resolution >= FINE_RESOLUTION else settings.top_k
 
-    return [min(quota(name), size) for name, size in zip(space.names, space.sizes, strict=True)]
+    return [min(quota(group), group.size) for group in space.groups]
 
 
 def check_layers(space: StyleSpace, settings: Screening) -> None:
-    blocks = dict.fromkeys(name.partition(".")[0] for name in space.names)
+    blocks = dict.fromkeys(group.block for group in space.groups)
     for name in listed(settings.layers):
         require_choice("screening.layers", name, [*blocks, *space.names])
     if not any(quotas(space, settings)):

@@ -4,18 +4,15 @@ import dataclasses
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 
-from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.extras import import_extra
-from detect_jax.core.jit import tuned_jit
 from detect_jax.core.tasks import Multiclass
+from detect_jax.engine.whole_images import Render, whole_images
 from detect_jax.metrics.image import image_distance
-from detect_jax.models.rounding import eight_bit
-from detect_jax.spaces.seeds import SeedSource
-from detect_jax.spaces.stylegan2.generator import Generator, synthesis, to_unit_range
+from detect_jax.spaces.channels import StyleSpace
+from detect_jax.spaces.generator import LatentSpace
 from detect_jax.suite.bench import Bench, Found, Search, Seeds
 
 _PIXELS_AT_ONCE = 2**20
@@ -40,40 +37,27 @@ def require_optimiser() -> Any:
     return import_extra("pymoo.algorithms.moo.age2", "mimicry", "Mimicry")
 
 
-def search(bench: Bench, settings: Settings, source: SeedSource) -> Search:
-    height, width, _ = source.generator.spec.image_shape
+def search(bench: Bench, settings: Settings, source: LatentSpace) -> Search:
+    height, width, _ = source.image_shape
     at_once = int(np.clip(_PIXELS_AT_ONCE // (height * width * settings.population), 1, 8))
     return Search(lambda seeds: _find(bench, settings, source, seeds), at_once, keeps_label=False)
 
 
-def render(generator: Generator, styles: np.ndarray) -> np.ndarray:
-    """Styles [n, channels] to images in [0, 1], rounded as their files will be."""
-    program = tuned_jit(_render, jax.default_backend())
-    size = images_per_batch(generator.spec.image_shape, most=50)
-    return map_in_batches(lambda batch: program(generator, batch), size, styles)
-
-
-def _render(generator: Generator, styles: jax.Array) -> jax.Array:
-    with jax.default_matmul_precision("highest"):
-        return eight_bit(to_unit_range(synthesis(generator, styles)))
-
-
 def mixed(
-    generator: Generator, own: np.ndarray, rival: np.ndarray, genes: np.ndarray
+    channels: StyleSpace, own: np.ndarray, rival: np.ndarray, genes: np.ndarray
 ) -> np.ndarray:
     """Styles [n, channels] for genes [n, W layers]. Styles are affine in W, so they mix alike."""
-    gene_of = np.repeat([layer.w_index for layer in generator.spec.layers], generator.space.sizes)
-    return (own + genes[:, gene_of] * (rival - own)).astype(np.float32)
+    return (own + genes[:, channels.by_channel("w_index")] * (rival - own)).astype(np.float32)
 
 
-def _find(bench: Bench, settings: Settings, source: SeedSource, seeds: Seeds) -> Found:
-    generator, count = source.generator, len(seeds.number)
+def _find(bench: Bench, settings: Settings, source: LatentSpace, seeds: Seeds) -> Found:
+    count, render = len(seeds.number), whole_images(source)
     any_class = dataclasses.replace(source, label=None)
     rivals, queries = np.transpose(
-        [_rival(bench, any_class, seeds.rows([r])) for r in range(count)]
+        [_rival(bench, any_class, render, seeds.rows([r])) for r in range(count)]
     )
     own, theirs = source.styles(seeds.number), any_class.styles(rivals)
-    genes = generator.spec.layers[-1].w_index + 1
+    genes = int(source.channels.by_channel("w_index").max()) + 1
     optimisers = [_optimiser(settings, genes, int(number)) for number in seeds.number]
     best = [(np.inf, np.inf, np.inf)] * count
     best_images, best_genes = seeds.images.copy(), np.zeros((count, genes))
@@ -83,8 +67,10 @@ def _find(bench: Bench, settings: Settings, source: SeedSource, seeds: Seeds) ->
             break
         genomes = {row: brood.get("X") for row, brood in broods.items()}
         rows = np.repeat(list(genomes), list(map(len, genomes.values())))
-        styles = [mixed(generator, own[row], theirs[row], each) for row, each in genomes.items()]
-        images = render(generator, np.concatenate(styles))
+        styles = [
+            mixed(source.channels, own[row], theirs[row], each) for row, each in genomes.items()
+        ]
+        images = render(np.concatenate(styles))
         margin = bench.task.margin(bench.ask(images), seeds.before.rows(rows))
         margin, penalty = np.nan_to_num(margin, nan=1e3), bench.invalidity(images)
         distance = image_distance(seeds.images[rows], images)
@@ -116,13 +102,13 @@ def _optimiser(settings: Settings, genes: int, seed: int) -> Any:
     return algorithm.setup(problem, termination=NoTermination(), seed=seed)
 
 
-def _rival(bench: Bench, source: SeedSource, seed: Seeds) -> tuple[int, int]:
+def _rival(bench: Bench, source: LatentSpace, render: Render, seed: Seeds) -> tuple[int, int]:
     """A random seed of the runner-up class, or else the furthest from this one; and the queries."""
     numbers = seed.generators()[0].integers(2**32, size=_RIVAL_DRAWS)
     runner_up = np.argsort(-seed.values[0], kind="stable")[1:2]
     margins: list[float] = []
     for drawn in numbers.reshape(-1, _RIVALS_AT_ONCE):
-        values = bench.ask(render(source.generator, source.styles(drawn)))
+        values = bench.ask(render(source.styles(drawn)))
         margins += list(bench.task.margin(values, seed.before.rows(np.zeros(len(drawn), int))))
         fits = np.array(margins[-len(drawn) :]) < 0
         if isinstance(bench.task, Multiclass):

@@ -10,8 +10,8 @@ from flax import nnx
 
 from detect_jax.models.weights import Sampler
 from detect_jax.spaces.stylegan2 import ops
-from detect_jax.spaces.stylegan2.generator import RESIDUAL_GAIN
 from detect_jax.spaces.stylegan2.layers import Dense, equalised
+from detect_jax.spaces.stylegan2.ops import RESIDUAL_GAIN
 
 
 @dataclasses.dataclass(frozen=True)

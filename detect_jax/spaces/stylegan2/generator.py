@@ -1,27 +1,24 @@
 """The StyleGAN2 generator: latents to styles to images."""
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
-from jax.typing import ArrayLike
 
-from detect_jax.core.errors import InputError
-from detect_jax.models.weights import Sampler
-from detect_jax.spaces.channels import StyleSpace
+from detect_jax.models.weights import Sampler, weights_of
+from detect_jax.spaces.base import Renderer
+from detect_jax.spaces.generator import Generator
 from detect_jax.spaces.stylegan2 import ops
+from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
 from detect_jax.spaces.stylegan2.layers import StyledConv, ToRGB, equalised
 from detect_jax.spaces.stylegan2.mapping import Mapping
-from detect_jax.spaces.stylegan2.spec import GeneratorSpec, LayerSpec
+from detect_jax.spaces.stylegan2.network import build_network
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 
-RESIDUAL_GAIN = math.sqrt(0.5)
 
-
-class Generator(nnx.Module):
-    """A StyleGAN2 generator with fixed noise. `styles` and `synthesize` work in full float32."""
+class StyleGAN2(Generator):
+    """Karras et al. (2020), https://arxiv.org/abs/1912.04958."""
 
     def __init__(self, spec: GeneratorSpec, normal: Sampler) -> None:
         self.spec = spec
@@ -36,63 +33,17 @@ class Generator(nnx.Module):
                 block["shortcut"] = nnx.Param(normal((layer.inputs, layer.outputs)))
         self.blocks = nnx.Dict({name: nnx.Dict(block) for name, block in blocks.items()})
 
-    @property
-    def space(self) -> StyleSpace:
-        return self.spec.space
+    def _affines(self) -> list[Any]:
+        return [self.blocks[layer.block][layer.role].affine for layer in self.spec.layers]
 
-    @property
-    def z_dim(self) -> int:
-        return self.spec.z_dim
+    def _synthesis(self, styles: jax.Array) -> jax.Array:
+        return synthesis(self, styles)
 
-    def styles(
-        self, z: ArrayLike, truncation: float = 0.7, labels: ArrayLike | None = None
-    ) -> jax.Array:
-        """Latents [n, z_dim] to styles [n, channels].
-
-        Args:
-            z: Latents.
-            truncation: 1 leaves W as it is and 0 gives its mean.
-            labels: For a conditional generator, classes [n] or class weights [n, classes].
-                Without them each latent gets a class that follows from its own values.
-        """
-        z = _as_rows("Latents", z, self.z_dim)
-        return _styles(self, z, truncation, self._checked_labels(labels, len(z)))
-
-    def synthesize(self, styles: ArrayLike) -> jax.Array:
-        """Styles [n, channels] to images [n, h, w, c], about [-1, 1] and not clipped."""
-        return _synthesize(self, _as_rows("Styles", styles, self.space.channels))
-
-    def _layer(self, layer: LayerSpec) -> StyledConv | ToRGB:
-        return self.blocks[layer.block][layer.role]
-
-    def _checked_labels(self, labels: ArrayLike | None, count: int) -> jax.Array | None:
-        classes = self.spec.classes
-        if labels is None:
-            return None
-        if not classes:
-            raise InputError("This generator is not conditional; leave the labels out.")
-        labels = jnp.asarray(labels)
-        if labels.shape not in ((count,), (count, classes)):
-            raise InputError(
-                f"Labels have shape {labels.shape}; give [{count}] classes or "
-                f"[{count}, {classes}] class weights."
-            )
-        concrete_classes = labels.ndim == 1 and not isinstance(labels, jax.core.Tracer)
-        if concrete_classes and not np.isin(labels, np.arange(classes)).all():
-            raise InputError(f"This generator's labels are whole numbers from 0 to {classes - 1}.")
-        return labels
+    def _fast_renderer(self, platform: str) -> Renderer:
+        return IncrementalRenderer(build_network(self.spec, weights_of(self), platform))
 
 
-def styles_from_w(generator: Generator, w: jax.Array) -> jax.Array:
-    """W [n, w_dim], or one W per layer [n, 2 * blocks, w_dim], to styles [n, channels]."""
-    styles = [
-        generator._layer(layer).affine(w if w.ndim == 2 else w[:, layer.w_index])
-        for layer in generator.spec.layers
-    ]
-    return jnp.concatenate(styles, axis=1)
-
-
-def synthesis(generator: Generator, styles: jax.Array, key: jax.Array | None = None) -> jax.Array:
+def synthesis(generator: StyleGAN2, styles: jax.Array, key: jax.Array | None = None) -> jax.Array:
     """`Generator.synthesize` at the caller's precision. A key draws fresh noise, for training."""
     spec = generator.spec
     x = jnp.broadcast_to(generator.constant[...], (len(styles), *generator.constant.shape))
@@ -108,38 +59,6 @@ def synthesis(generator: Generator, styles: jax.Array, key: jax.Array | None = N
         noise_key = None if key is None else jax.random.fold_in(key, index)
         x = ops.activate(block[layer.role](x, styles[:, part], noise_key), spec.clamp)
         if layer.role == "conv1" and residual is not None:
-            x = (x + residual) * RESIDUAL_GAIN
+            x = (x + residual) * ops.RESIDUAL_GAIN
     assert image is not None
     return image
-
-
-def to_unit_range(images: jax.Array) -> jax.Array:
-    """Generator output to the [0, 1] that systems take."""
-    return (jnp.clip(images, -1, 1) + 1) / 2
-
-
-def _as_rows(what: str, values: ArrayLike, width: int) -> jax.Array:
-    if np.ndim(values) != 2 or np.shape(values)[1] != width:
-        raise InputError(
-            f"{what} have shape {np.shape(values)}; this generator takes [n, {width}]."
-        )
-    return jnp.asarray(values, jnp.float32)
-
-
-@jax.jit
-def _styles(
-    generator: Generator, z: jax.Array, truncation: float, labels: jax.Array | None
-) -> jax.Array:
-    if labels is None and generator.spec.classes:
-        # A float's low bits are uniform, and as good as independent of its value.
-        bits = jax.lax.bitcast_convert_type(z, jnp.uint32).sum(axis=1)
-        labels = bits % generator.spec.classes
-    with jax.default_matmul_precision("highest"):
-        mean = generator.mapping.w_mean[...]
-        return styles_from_w(generator, mean + truncation * (generator.mapping(z, labels) - mean))
-
-
-@jax.jit
-def _synthesize(generator: Generator, styles: jax.Array) -> jax.Array:
-    with jax.default_matmul_precision("highest"):
-        return synthesis(generator, styles)

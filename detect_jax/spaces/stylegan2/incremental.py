@@ -16,7 +16,6 @@ from jax import lax
 
 from detect_jax.spaces.edits import Edits
 from detect_jax.spaces.stylegan2 import kernels, ops
-from detect_jax.spaces.stylegan2.generator import RESIDUAL_GAIN
 from detect_jax.spaces.stylegan2.network import (
     CONVOLVED,
     Channels,
@@ -25,6 +24,7 @@ from detect_jax.spaces.stylegan2.network import (
     add_to_image,
     forward,
 )
+from detect_jax.spaces.stylegan2.ops import RESIDUAL_GAIN
 
 
 @jax.tree_util.register_dataclass

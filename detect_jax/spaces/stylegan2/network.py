@@ -9,10 +9,9 @@ import numpy as np
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
-from detect_jax.models.weights import weights_of
 from detect_jax.spaces.stylegan2 import kernels, ops
-from detect_jax.spaces.stylegan2.generator import RESIDUAL_GAIN, Generator
 from detect_jax.spaces.stylegan2.layers import DEMODULATION_EPSILON
+from detect_jax.spaces.stylegan2.ops import RESIDUAL_GAIN
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 
 CONVOLVED = "convolved"  # names the arrays that a gradient keeps; it recomputes the rest
@@ -84,10 +83,9 @@ class Trace(NamedTuple):
     image: jax.Array  # [n, h, w, colours]
 
 
-def build_network(generator: Generator, platform: str) -> Network:
+def build_network(spec: GeneratorSpec, weights: dict[str, Any], platform: str) -> Network:
     """On the host; the Prober moves it to its devices."""
-    spec, space = generator.spec, generator.space
-    weights: dict[str, Any] = weights_of(generator)
+    space = spec.space
     spans = {n: Channels(s.start, s.stop) for n, s in zip(space.names, space.slices, strict=True)}
 
     def equalised(name: str) -> Any:

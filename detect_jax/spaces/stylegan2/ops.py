@@ -9,6 +9,7 @@ from jax import lax
 
 TAPS = (0.125, 0.375, 0.375, 0.125)
 LEAK = 0.2
+RESIDUAL_GAIN = math.sqrt(0.5)
 LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 

@@ -1,4 +1,4 @@
-"""Loads and saves StyleGAN2 networks. Every size is inferred from the weights."""
+"""Reads StyleGAN2 networks. Every size is inferred from the weights."""
 
 import itertools
 import logging
@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,43 +14,21 @@ from detect_jax.checkpoints.renaming import Converted
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import PathLike, existing_path
 from detect_jax.models.weights import Weights, weights_of, with_weights
+from detect_jax.spaces.generator import MEAN_SAMPLES, estimate_mean_latent
 from detect_jax.spaces.stylegan2.discriminator import Discriminator, DiscriminatorSpec
 from detect_jax.spaces.stylegan2.formats import nvidia_pytorch, nvidia_tensorflow, rosinality
-from detect_jax.spaces.stylegan2.generator import Generator
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec
 
 _FORMATS = (nvidia_tensorflow, nvidia_pytorch, rosinality)
-_MEAN_SAMPLES = 10_000
 
 logger = logging.getLogger(__name__)
 
 
-def load_generator(path: PathLike) -> Generator:
-    """Loads a StyleGAN2 generator, running nothing that the file contains.
-
-    Args:
-        path: A pickle of NVIDIA's PyTorch or TensorFlow code, a rosinality `.pt` file, or a
-            folder written by `save_generator`. The format is found from the content.
-    """
-    path = existing_path(path, "generator")
-    with containers.reading(path, "generator"):
-        if path.is_dir():
-            weights, description = native.load(path, "generator")
-            spec = native.spec_from_json(GeneratorSpec, description["spec"])
-            return with_weights(lambda: Generator(spec, jnp.zeros), weights)
-        found = _first(containers.read_container(path), (f.read_generator for f in _FORMATS))
-        if found is None:
-            raise InputError(
-                "it holds no StyleGAN2 generator. Give a pickle of NVIDIA's code (G_ema or Gs) "
-                "or a rosinality file (g_ema)"
-            )
-        return _build_generator(found, path)
-
-
-def save_generator(generator: Generator, path: PathLike) -> None:
-    """Writes a folder that `load_generator` reads."""
-    description = {"kind": "generator", "spec": native.spec_to_json(generator.spec)}
-    native.save(Path(path), weights_of(generator), description)
+def read_generator(content: Any, path: Path) -> StyleGAN2 | None:
+    """The generator in a file's content, if it is in a StyleGAN2 format."""
+    found = _first(content, (each.read_generator for each in _FORMATS))
+    return None if found is None else _build_generator(found, path)
 
 
 def load_discriminator(path: PathLike) -> Discriminator | None:
@@ -108,7 +85,7 @@ def _generator_spec(found: Converted) -> GeneratorSpec:
     )
 
 
-def _build_generator(found: Converted, path: Path) -> Generator:
+def _build_generator(found: Converted, path: Path) -> StyleGAN2:
     spec, weights, made_up = _generator_spec(found), found.weights, {}
     random = np.random.RandomState(0)
     for layer in spec.layers:
@@ -119,14 +96,10 @@ def _build_generator(found: Converted, path: Path) -> Generator:
                 made_up["noise"] = "no noise buffers, so seeded noise stands in"
     if "mapping.w_mean" not in weights:
         weights["mapping.w_mean"] = np.zeros(spec.w_dim)
-        made_up["mean"] = f"no mean latent, so it is estimated from {_MEAN_SAMPLES:,} samples"
-    generator = with_weights(lambda: Generator(spec, jnp.zeros), weights)
+        made_up["mean"] = f"no mean latent, so it is estimated from {MEAN_SAMPLES:,} samples"
+    generator = with_weights(lambda: StyleGAN2(spec, jnp.zeros), weights)
     if "mean" in made_up:
-        z = random.standard_normal((_MEAN_SAMPLES, spec.z_dim)).astype(np.float32)
-        labels = np.arange(len(z)) % spec.classes if spec.classes else None
-        with jax.default_matmul_precision("highest"):
-            mean = jax.jit(lambda mapping: mapping(z, labels).mean(axis=0))(generator.mapping)
-        generator.mapping.w_mean[...] = mean
+        estimate_mean_latent(generator, random)
     if made_up:
         logger.warning("%s has %s.", path.name, ", and ".join(made_up.values()))
     return generator

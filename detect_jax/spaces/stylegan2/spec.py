@@ -1,10 +1,12 @@
 """The sizes and options of a generator, and the layers that follow from them."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 from detect_jax.core.errors import require_choice
-from detect_jax.spaces.channels import StyleSpace
+from detect_jax.spaces.base import Footprint
+from detect_jax.spaces.channels import ChannelGroup, StyleSpace
 
 
 class LayerSpec(NamedTuple):
@@ -18,6 +20,11 @@ class LayerSpec(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.block}.{self.role}"
+
+    @property
+    def group(self) -> ChannelGroup:
+        about = (self.block, int(self.block[1:]), self.role == "torgb", self.w_index)
+        return ChannelGroup(self.name, self.inputs, *about)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +58,12 @@ class GeneratorSpec:
 
     @property
     def space(self) -> StyleSpace:
-        layers = self.layers
-        return StyleSpace(tuple(x.name for x in layers), tuple(x.inputs for x in layers))
+        return StyleSpace(tuple(layer.group for layer in self.layers))
+
+    @property
+    def footprint(self) -> Footprint:
+        features = [4 * math.prod(layer.shape) * layer.outputs for layer in self.layers]
+        return Footprint(sum(features) * (2 if self.architecture == "resnet" else 1), max(features))
 
     @property
     def layers(self) -> tuple[LayerSpec, ...]:

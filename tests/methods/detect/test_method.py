@@ -12,13 +12,19 @@ from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.methods.detect import screening, voting
 from detect_jax.methods.detect.describe import describe_change
 from detect_jax.methods.detect.settings import Screening
-from detect_jax.spaces.channels import StyleSpace
+from detect_jax.spaces.channels import ChannelGroup, StyleSpace
 from detect_jax.suite import schema
 from tests import toys
 
 
 def test_candidates_are_the_top_of_each_layer_and_lower_the_confidence():
-    space = StyleSpace(("b4.conv1", "b4.torgb", "b512.conv0"), (3, 2, 3))
+    space = StyleSpace(
+        (
+            ChannelGroup("a", 3, "", 4),
+            ChannelGroup("b", 2, "", 4, colour_only=True),
+            ChannelGroup("c", 3, "", 512),
+        )
+    )
     slopes = np.array([[1, -3, 2, 9, 9, 0.1, -0.2, np.nan], [0, 0, -1, 9, 9, 5, 0, 0]])
     units = np.array([4.0, 1, 1, 1, 1, 1, 1, 1])
     settings = Screening(top_k=2, top_k_fine=1)

@@ -9,7 +9,7 @@ import pytest
 import detect_jax as dj
 from detect_jax.core.store import RunStore
 from detect_jax.methods.detect import boundary, mining
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.generator import LatentSpace
 from tests import toys
 
 
@@ -50,7 +50,7 @@ def test_every_number_of_a_case_follows_from_its_files(finished, generator):
     assert (before * after < 0)[~confidence].all() and np.abs(after[~confidence]).mean() < 0.02
 
     edits = dj.Edits(*(column(cases, name) for name in ("seed", "channel", "delta")))
-    rendered = dj.Prober(generator).render(SeedSource(generator).styles(np.arange(12)), edits)
+    rendered = dj.Prober(generator).render(LatentSpace(generator).styles(np.arange(12)), edits)
     np.testing.assert_allclose(toys.read_images(finished, cases), rendered, atol=0.501 / 255)
 
 

@@ -4,7 +4,7 @@ import pytest
 import detect_jax as dj
 from benchmarks.workloads import Workload
 from detect_jax.models.weights import weights_of
-from detect_jax.spaces.seeds import SeedSource
+from detect_jax.spaces.generator import LatentSpace
 from tests import toys
 
 
@@ -40,13 +40,13 @@ def test_truncation_interpolates_from_the_mean(generator):
 
 def test_a_conditional_generator_draws_a_label_for_each_seed():
     generator = toys.generator(classes=3, embedding_dim=4)
-    drawn = SeedSource(generator).styles(np.arange(60))
+    drawn = LatentSpace(generator).styles(np.arange(60))
     fixed = np.stack(
-        [SeedSource(generator, label=label).styles(np.arange(60)) for label in range(3)]
+        [LatentSpace(generator, label=label).styles(np.arange(60)) for label in range(3)]
     )
     matches = np.isclose(fixed, drawn, atol=1e-5).all(axis=2)
     assert (matches.sum(axis=0) == 1).all() and matches.sum(axis=1).min() >= 10
-    toys.assert_close(SeedSource(generator).styles(np.array([41])), drawn[41:42])
+    toys.assert_close(LatentSpace(generator).styles(np.array([41])), drawn[41:42])
     with pytest.raises(dj.InputError, match="0 to 2"):
         generator.styles(np.zeros((1, 6)), labels=[3])
 

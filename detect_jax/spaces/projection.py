@@ -10,9 +10,8 @@ import optax
 
 from detect_jax.core.batches import images_per_batch, pad_rows
 from detect_jax.core.jit import tuned_jit
-from detect_jax.spaces.stylegan2.generator import Generator, styles_from_w
-from detect_jax.spaces.stylegan2.incremental import IncrementalRenderer
-from detect_jax.spaces.stylegan2.network import build_network
+from detect_jax.spaces.base import Renderer
+from detect_jax.spaces.generator import Generator, LatentSpace, styles_from_w
 
 _STATISTICS_SEEDS = 1024
 _LEARNING_RATE = 0.15
@@ -29,7 +28,7 @@ class _Latents(NamedTuple):
 
 class _Model(NamedTuple):
     generator: Generator
-    renderer: IncrementalRenderer
+    renderer: Renderer
     mean: jax.Array
     deviation: jax.Array
 
@@ -37,22 +36,22 @@ class _Model(NamedTuple):
 class Projector:
     """Adam in W+, on the squared error over an image pyramid. The noise stays fixed."""
 
-    def __init__(self, generator: Generator, steps: int) -> None:
-        spec, platform = generator.spec, jax.default_backend()
+    def __init__(self, space: LatentSpace, steps: int) -> None:
+        generator, spec, platform = space.generator, space.generator.spec, jax.default_backend()
         random = np.random.default_rng(0)
         z = random.standard_normal((_STATISTICS_SEEDS, spec.z_dim), np.float32)
         labels = random.integers(spec.classes, size=len(z)) if spec.classes else None
         w = jax.jit(lambda generator: generator.mapping(z, labels))(generator)
-        renderer = IncrementalRenderer(build_network(generator, platform))
+        renderer = space.renderer(platform, fast=True)
         self._model = _Model(generator, renderer, w.mean(axis=0), w.std(axis=0))
         self._step, self._steps = tuned_jit(_step, platform), steps
         self.batch = images_per_batch(spec.image_shape, most=16)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Up to `batch` images [n, h, w, c] in [0, 1] to styles [n, channels]."""
-        spec = self._model.generator.spec
-        layers = max(layer.w_index for layer in spec.layers) + 1
-        latents = _Latents(*(jnp.zeros((self.batch, n, spec.w_dim), "f") for n in (1, layers)))
+        layers = self._model.generator.space.by_channel("w_index").max() + 1
+        width = len(self._model.mean)
+        latents = _Latents(*(jnp.zeros((self.batch, n, width), "f") for n in (1, layers)))
         adam, targets = optax.scale_by_adam().init(latents), pad_rows(images, self.batch)
         for rate in _LEARNING_RATE * (1 + np.cos(np.linspace(0, np.pi, self._steps + 1))) / 2:
             latents, adam, styles = self._step(

@@ -19,10 +19,12 @@ from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.data import png
 from detect_jax.engine.whole_images import whole_images
-from detect_jax.experiments import detect, mimicry, spray
 from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.judges import config as judge
+from detect_jax.methods.detect import experiment as detect
+from detect_jax.methods.mimicry import experiment as mimicry
 from detect_jax.methods.mimicry import search as mimicry_method
+from detect_jax.methods.spray import experiment as spray
 from detect_jax.report import outline
 from detect_jax.spaces.config import space_from
 from detect_jax.studies import paper_tables
@@ -43,7 +45,7 @@ def defaults() -> dict[str, Any]:
         "seeds": 50,
         "others": placeholder(object),
         "images": 1000,
-        "mimicry": dataclasses.asdict(mimicry_method.Settings()),
+        "mimicry": dataclasses.asdict(mimicry_method.MimicrySettings()),
         "spray": spray.defaults()["spray"],
     }
 
@@ -98,7 +100,7 @@ def _finished(
     config: ConfigDict, workdir: Path, experiment: ModuleType, changes: dict[str, Any]
 ) -> RunStore:
     """Runs an experiment with those of the comparison's settings that it has, and `changes`."""
-    own = ConfigDict({"experiment": experiment.__name__.split(".")[-1], **experiment.defaults()})
+    own = ConfigDict({"experiment": experiment.__name__.split(".")[-2], **experiment.defaults()})
     known = overrides.settings_in(own).keys() - {"experiment"}
     shared = {key: value for key, value in overrides.settings_in(config).items() if key in known}
     for key, value in (shared | changes).items():
@@ -137,7 +139,7 @@ def _complete(config: ConfigDict) -> None:
         raise InputError("The comparison needs a judge; add --config.judge.model=judge.onnx.")
     require_positive("seeds", config.seeds)
     spray.checked_settings(config)
-    mimicry_method.Settings(**config.mimicry)
+    mimicry_method.MimicrySettings(**config.mimicry)
     mimicry_method.require_optimiser()
     require_set(config, "system.model", "model")
     generation.require_abilities(

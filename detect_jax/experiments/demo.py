@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from detect_jax.core.errors import require_choice
 from detect_jax.core.overrides import assign
 from detect_jax.core.store import RunStore
-from detect_jax.experiments import detect
+from detect_jax.methods.detect import experiment as detect
 
 WEIGHTS = Path(__file__).parents[1] / "demo_weights"
 _STORIES = {

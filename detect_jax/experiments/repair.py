@@ -17,7 +17,7 @@ from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.dataset import Dataset
-from detect_jax.experiments import detect
+from detect_jax.methods.detect import experiment as detect
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.repair import counterfactuals, mixture
 from detect_jax.repair import page as repair_page

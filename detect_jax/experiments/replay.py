@@ -10,7 +10,7 @@ from detect_jax.core.manifest import begin_run
 from detect_jax.core.overrides import model_name, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
-from detect_jax.suite import replay_page as replay_page
+from detect_jax.suite import replay_page
 from detect_jax.suite.replay import replay, summarise
 from detect_jax.suite.stored import Suite
 from detect_jax.systems.config import fitted_task, system_from, system_section

@@ -8,7 +8,8 @@ from ml_collections.config_dict import placeholder
 from detect_jax.core import files, overrides
 from detect_jax.core.errors import InputError
 from detect_jax.core.store import RunStore
-from detect_jax.experiments import demo, detect
+from detect_jax.experiments import demo
+from detect_jax.methods.detect import experiment as detect
 from detect_jax.methods.detect.page import write_review_page
 from detect_jax.methods.detect.stored_run import StoredRun
 from detect_jax.suite import review_sheet

@@ -17,7 +17,7 @@ from detect_jax.core.manifest import begin_run, writing
 from detect_jax.core.overrides import model_name, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
-from detect_jax.experiments import detect
+from detect_jax.methods.detect import experiment as detect
 from detect_jax.methods.detect.settings import SCREENING_METHODS
 from detect_jax.report.terminal import aligned
 

@@ -16,7 +16,7 @@ _RETESTED = {
 def write_repair_page(store: RunStore) -> None:
     summary = store.read_json("summary.json")
     write_page(
-        store, "repair.html", summary=summary, finding=_finding(summary), table=_table(summary)
+        store, "repair/page.html", summary=summary, finding=_finding(summary), table=_table(summary)
     )
 
 

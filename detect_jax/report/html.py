@@ -17,9 +17,10 @@ def counted(number: int, noun: str) -> str:
 def write_page(
     store: RunStore, template: str, file_name: str = "report.html", **values: Any
 ) -> None:
-    """Templates extend `base.html`."""
+    """`template` is a path in the package, such as `repair/page.html`. It extends `base.html`."""
+    folders = [jinja2.PackageLoader("detect_jax", folder) for folder in ("report/templates", "")]
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("detect_jax.report"),
+        loader=jinja2.ChoiceLoader(folders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

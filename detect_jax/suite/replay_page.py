@@ -42,7 +42,7 @@ def write_replay_page(
     rows = failures.sort_by([("failed_before", "ascending"), ("layer_channel", "ascending")])
     write_page(
         store,
-        "replay.html",
+        "suite/replay_page.html",
         model=model,
         summary=summary,
         finding=finding(summary),

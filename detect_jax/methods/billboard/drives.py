@@ -9,9 +9,14 @@ from PIL import Image
 from detect_jax.core import files
 from detect_jax.core.progress import progress_bar
 from detect_jax.data import png
-from detect_jax.methods.billboard import search as deepbillboard
 from detect_jax.methods.billboard.scene import Scene
-from detect_jax.methods.billboard.search import SIGNS, Settings, frames_with, outputs_with
+from detect_jax.methods.billboard.search import (
+    SIGNS,
+    BillboardSettings,
+    frames_with,
+    optimise,
+    outputs_with,
+)
 from detect_jax.suite import generation as suite
 from detect_jax.suite.bench import Bench, Found, Search, Seeds, values_of
 
@@ -23,7 +28,7 @@ _FRAMES_AT_ONCE = 64
 
 def run_billboards(
     bench: Bench,
-    settings: Settings,
+    settings: BillboardSettings,
     scene: Scene,
     size: tuple[int, int],
     palette: np.ndarray,
@@ -54,7 +59,7 @@ def run_billboards(
 
 def _designed(
     bench: Bench,
-    settings: Settings,
+    settings: BillboardSettings,
     scene: Scene,
     size: tuple[int, int],
     palette: np.ndarray,
@@ -67,7 +72,7 @@ def _designed(
     ):
         before, sign = bench.queries, SIGNS[direction]
         with progress_bar(f"Designing the billboard {direction!r}", settings.iterations) as advance:
-            patch = deepbillboard.optimise(bench, settings, scene, size, palette, sign, advance)
+            patch = optimise(bench, settings, scene, size, palette, sign, advance)
         store.write_bytes(path, png.encode(patch))
         scale = max(_PRINTED_SIDE // max(size), 1)
         large = png.to_picture(patch).resize(

@@ -24,7 +24,7 @@ _COOLING = 0.96  # per iteration
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class BillboardSettings:
     direction: str = "both"
     iterations: int = 25
     step: float = 5 / 255
@@ -58,7 +58,7 @@ def outputs_with(bench: Bench, patch: np.ndarray, scene: Scene) -> np.ndarray:
 
 def optimise(
     bench: Bench,
-    settings: Settings,
+    settings: BillboardSettings,
     scene: Scene,
     size: tuple[int, int],
     palette: np.ndarray,
@@ -139,7 +139,7 @@ def _evaluated(bench: Bench, patch: np.ndarray, scene: Scene) -> tuple[np.ndarra
 
 
 def _gradients(
-    bench: Bench, settings: Settings, patch: np.ndarray, scene: Scene, sign: int
+    bench: Bench, settings: BillboardSettings, patch: np.ndarray, scene: Scene, sign: int
 ) -> np.ndarray:
     program = tuned_jit(_board_gradients, jax.default_backend())
     aim = (bench.task.targets[0] if bench.task.targets else 0, sign, bench.validity_weight)

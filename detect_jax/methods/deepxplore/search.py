@@ -18,7 +18,7 @@ _SIDES = {"light": 1.0, "occlusion": 10 / 28, "blackout": 6 / 28}
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class DeepXploreSettings:
     change: str = "occlusion"
     iterations: int = 20
     step: float = 10 / 255
@@ -35,7 +35,7 @@ class Settings:
 
 
 def search(
-    bench: Bench, settings: Settings, coverage: ascent.Coverage, shape: tuple[int, ...]
+    bench: Bench, settings: DeepXploreSettings, coverage: ascent.Coverage, shape: tuple[int, ...]
 ) -> Search:
     return Search(
         lambda seeds: _find(bench, settings, coverage, seeds),
@@ -45,7 +45,9 @@ def search(
     )
 
 
-def _find(bench: Bench, settings: Settings, coverage: ascent.Coverage, seeds: Seeds) -> Found:
+def _find(
+    bench: Bench, settings: DeepXploreSettings, coverage: ascent.Coverage, seeds: Seeds
+) -> Found:
     generators, count = seeds.generators(), len(seeds.number)
     of_seeds = coverage.add(seeds.images)
     neurons = settings.neuron_weight * _uncovered_neurons(coverage, generators)
@@ -85,7 +87,7 @@ def _find(bench: Bench, settings: Settings, coverage: ascent.Coverage, seeds: Se
 
 
 def _value_weights(
-    bench: Bench, settings: Settings, seeds: Seeds, values: np.ndarray
+    bench: Bench, settings: DeepXploreSettings, seeds: Seeds, values: np.ndarray
 ) -> np.ndarray:
     """[n, models, k], given each model's latest values: the gradient of the other models' log
     probability of the seed's answer, less the tested model's margin.
@@ -129,7 +131,7 @@ def _moved(
     image: np.ndarray,
     gradient: np.ndarray,
     patch: np.ndarray,
-    settings: Settings,
+    settings: DeepXploreSettings,
     random: np.random.Generator,
 ) -> np.ndarray:
     """One step, kept to what the change allows."""

@@ -19,8 +19,8 @@ from detect_jax.engine.config import checked_precision, engine_section
 from detect_jax.engine.prober import Prober
 from detect_jax.judges import config as judge
 from detect_jax.methods.detect import screening
-from detect_jax.methods.detect import settings as method
 from detect_jax.methods.detect.context import Context
+from detect_jax.methods.detect.settings import Boundary, Confidence, DetectSettings, Screening
 from detect_jax.spaces.config import generator_section, space_from
 from detect_jax.spaces.generator import LatentSpace
 from detect_jax.systems.config import (
@@ -66,12 +66,12 @@ def defaults() -> dict[str, Any]:
         "photos": {"path": placeholder(str), "steps": 300, "max_error": 0.1},
         "engine": engine_section(),
         "hosts": hosts_section(),
-        "screening": dataclasses.asdict(method.Screening()) | {"layers": placeholder(object)},
-        "confidence": dataclasses.asdict(method.Confidence()),
-        "boundary": dataclasses.asdict(method.Boundary()),
+        "screening": dataclasses.asdict(Screening()) | {"layers": placeholder(object)},
+        "confidence": dataclasses.asdict(Confidence()),
+        "boundary": dataclasses.asdict(Boundary()),
         "oracles": "auto",
-        "units": method.Settings.units,
-        "min_votes": method.Settings.min_votes,
+        "units": DetectSettings.units,
+        "min_votes": DetectSettings.min_votes,
     }
 
 
@@ -125,7 +125,7 @@ def _numbers(config: ConfigDict, photos: Dataset | None) -> np.ndarray:
     return np.arange(config.first_seed, min(end, len(photos)) if photos else end)
 
 
-def _checked_settings(config: ConfigDict) -> method.Settings:
+def _checked_settings(config: ConfigDict) -> DetectSettings:
     require_set(config, "generator.path", "G.pkl")
     require_set(config, "system.model", "model.onnx")
     for key in ("seeds", "photos.steps", "photos.max_error"):
@@ -136,10 +136,10 @@ def _checked_settings(config: ConfigDict) -> method.Settings:
     make_task(**config.task.to_dict() | {"target": None})
     judge.check_judge(config)
     automatic = "misclassification" if judge.judge_kind(config.judge) == "none" else "both"
-    return method.Settings(
-        method.Screening(**config.screening),
-        method.Confidence(**config.confidence),
-        method.Boundary(**config.boundary),
+    return DetectSettings(
+        Screening(**config.screening),
+        Confidence(**config.confidence),
+        Boundary(**config.boundary),
         oracles=automatic if config.oracles == "auto" else config.oracles,
         units=config.units,
         min_votes=config.min_votes,
@@ -147,7 +147,7 @@ def _checked_settings(config: ConfigDict) -> method.Settings:
     )
 
 
-def _with_screening_for(system: System, settings: method.Settings) -> method.Settings:
+def _with_screening_for(system: System, settings: DetectSettings) -> DetectSettings:
     name = settings.screening.method
     if name == "auto":
         name = "smoothgrad" if system.has_gradients else "finite_difference"

@@ -15,7 +15,7 @@ from detect_jax.core.store import RunStore
 from detect_jax.core.tasks import Reference, Task
 from detect_jax.engine.prober import Prober
 from detect_jax.judges.base import Judge
-from detect_jax.methods.detect.settings import Settings
+from detect_jax.methods.detect.settings import DetectSettings
 from detect_jax.spaces.base import EditSpace
 from detect_jax.suite import schema
 
@@ -41,7 +41,7 @@ class Context:
     prober: Prober  # its system's outputs are already read by the task
     task: Task
     judge: Judge | None
-    settings: Settings
+    settings: DetectSettings
     store: RunStore
     is_valid: Callable[[np.ndarray], np.ndarray] | None = None  # a validator, on images
     costs: list[dict[str, Any]] = dataclasses.field(default_factory=list)

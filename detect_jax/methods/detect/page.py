@@ -10,6 +10,7 @@ import pyarrow as pa
 from detect_jax.core.store import RunStore, flattened
 from detect_jax.methods.detect.finding import finding_of
 from detect_jax.methods.detect.stored_run import Row, StoredRun
+from detect_jax.report import outline
 from detect_jax.report.html import write_page
 from detect_jax.report.pictures import Pictures
 from detect_jax.report.terminal import usage_lines
@@ -22,7 +23,7 @@ def write_report(store: RunStore) -> None:
     run, pictures, cases = StoredRun.open(store), Pictures(store), store.read_table("cases")
     write_page(
         store,
-        "report.html",
+        "methods/detect/report.html",
         run=run,
         summary=run.summary,
         finding=finding_of(run),
@@ -36,13 +37,26 @@ def write_report(store: RunStore) -> None:
     )
 
 
+def closing_lines(store: RunStore) -> list[str]:
+    run = StoredRun.open(store)
+    finding = finding_of(run)
+    seconds = sum(stage["seconds"] for stage in run.summary["stages"].values())
+    body = [
+        *finding.details,
+        *finding.cautions,
+        f"{run.summary['queries']:,} model queries in {seconds:.1f} s.",
+        *usage_lines(run.summary["judge"]),
+    ]
+    return outline.closing_lines(store, [finding.headline, *body])
+
+
 def write_review_page(store: RunStore) -> None:
     """Every case by its channel. The images stay in their files, since there are thousands."""
     run, channels = StoredRun.open(store), collections.defaultdict(list)
     for case in store.read_table("cases").sort_by("channel").to_pylist():
         channels[f"{case['layer']}:{case['layer_channel']}"].append(case)
     values = {"run": run, "channels": channels, "describe": run.task.describe}
-    write_page(store, "review.html", "review.html", **values)
+    write_page(store, "suite/review_page.html", "review.html", **values)
 
 
 def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:

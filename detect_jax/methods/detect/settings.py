@@ -53,7 +53,7 @@ class Boundary:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class DetectSettings:
     screening: Screening = Screening()
     confidence: Confidence = Confidence()
     boundary: Boundary = Boundary()

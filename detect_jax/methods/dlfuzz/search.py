@@ -24,7 +24,7 @@ _MOST_ROUNDS = 16  # per seed
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class DLFuzzSettings:
     strategy: str = "weights"
     neurons: int = 5
     iterations: int = 5
@@ -41,7 +41,7 @@ class Settings:
 
 
 def search(
-    bench: Bench, settings: Settings, coverage: ascent.Coverage, shape: tuple[int, ...]
+    bench: Bench, settings: DLFuzzSettings, coverage: ascent.Coverage, shape: tuple[int, ...]
 ) -> Search:
     heaviness = mean_incoming_weights(bench, coverage.layers[0])
     return Search(
@@ -52,7 +52,11 @@ def search(
 
 
 def _find(
-    bench: Bench, settings: Settings, coverage: ascent.Coverage, heaviness: np.ndarray, seeds: Seeds
+    bench: Bench,
+    settings: DLFuzzSettings,
+    coverage: ascent.Coverage,
+    heaviness: np.ndarray,
+    seeds: Seeds,
 ) -> Found:
     generators, count = seeds.generators(), len(seeds.number)
     of_seeds = coverage.add(seeds.images)
@@ -116,7 +120,7 @@ def _levels(bench: Bench, images: np.ndarray) -> list[np.ndarray]:
 
 
 def _chosen_neurons(
-    settings: Settings,
+    settings: DLFuzzSettings,
     counts: np.ndarray,
     heaviness: np.ndarray,
     levels: np.ndarray | None,

@@ -20,7 +20,7 @@ _RIVAL_DRAWS, _RIVALS_AT_ONCE = 128, 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class MimicrySettings:
     population: int = 100
     generations: int = 150
     tolerance: float = 0.03  # how far past the boundary a case may end, as in DETECT
@@ -37,7 +37,7 @@ def require_optimiser() -> Any:
     return import_extra("pymoo.algorithms.moo.age2", "mimicry", "Mimicry")
 
 
-def search(bench: Bench, settings: Settings, source: LatentSpace) -> Search:
+def search(bench: Bench, settings: MimicrySettings, source: LatentSpace) -> Search:
     height, width, _ = source.image_shape
     at_once = int(np.clip(_PIXELS_AT_ONCE // (height * width * settings.population), 1, 8))
     return Search(lambda seeds: _find(bench, settings, source, seeds), at_once, keeps_label=False)
@@ -50,7 +50,7 @@ def mixed(
     return (own + genes[:, channels.by_channel("w_index")] * (rival - own)).astype(np.float32)
 
 
-def _find(bench: Bench, settings: Settings, source: LatentSpace, seeds: Seeds) -> Found:
+def _find(bench: Bench, settings: MimicrySettings, source: LatentSpace, seeds: Seeds) -> Found:
     count, render = len(seeds.number), whole_images(source)
     any_class = dataclasses.replace(source, label=None)
     rivals, queries = np.transpose(
@@ -93,7 +93,7 @@ def _find(bench: Bench, settings: Settings, source: LatentSpace, seeds: Seeds) -
     return Found(rows, best_images[rows], queries[rows], about)
 
 
-def _optimiser(settings: Settings, genes: int, seed: int) -> Any:
+def _optimiser(settings: MimicrySettings, genes: int, seed: int) -> Any:
     algorithm = require_optimiser().AGEMOEA2(pop_size=settings.population)
     from pymoo.core.problem import Problem
     from pymoo.core.termination import NoTermination

@@ -24,7 +24,7 @@ Surprise = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class SinvadSettings:
     goal: str = "boundary"
     target: int | None = None
     surprise: float | None = None
@@ -44,7 +44,9 @@ class Settings:
                 raise InputError(f"sinvad.goal={goal} and sinvad.{name} go together; set both.")
 
 
-def search(bench: Bench, settings: Settings, vae: Vae, surprise: Surprise | None = None) -> Search:
+def search(
+    bench: Bench, settings: SinvadSettings, vae: Vae, surprise: Surprise | None = None
+) -> Search:
     def holds(images: np.ndarray, values: np.ndarray, seeds: Seeds) -> np.ndarray:
         return _shortfall(bench, settings, images, values, seeds)[0] < 0
 
@@ -76,7 +78,7 @@ def interpolations(vae: Vae, ends: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _find(
-    bench: Bench, settings: Settings, vae: Vae, surprise: Surprise | None, seeds: Seeds
+    bench: Bench, settings: SinvadSettings, vae: Vae, surprise: Surprise | None, seeds: Seeds
 ) -> Found:
     origins, generators = encode(vae, seeds.images), seeds.generators()
     count, latent = origins.shape
@@ -149,7 +151,7 @@ def _bred(
 
 
 def _shortfall(
-    bench: Bench, settings: Settings, images: np.ndarray, values: np.ndarray, seeds: Seeds
+    bench: Bench, settings: SinvadSettings, images: np.ndarray, values: np.ndarray, seeds: Seeds
 ) -> tuple[np.ndarray, np.ndarray | float]:
     """How far images are from the goal (negative once there), and the factor on their distance."""
     task = bench.task

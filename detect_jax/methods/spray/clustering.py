@@ -15,7 +15,7 @@ _SIDE = 32  # maps are compared at this size at most
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class SpraySettings:
     neighbours: int = 10
     clusters: int = 0  # 0 follows the largest eigengap
     max_clusters: int = 16
@@ -60,7 +60,7 @@ def spectrum(vectors: np.ndarray, neighbours: int, count: int) -> tuple[np.ndarr
     return linalg.eigh(laplacian.toarray(), subset_by_index=(0, count - 1))
 
 
-def analyse(vectors: np.ndarray, settings: Settings) -> Analysis:
+def analyse(vectors: np.ndarray, settings: SpraySettings) -> Analysis:
     from sklearn.cluster import KMeans
     from sklearn.manifold import TSNE
 

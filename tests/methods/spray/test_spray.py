@@ -158,7 +158,7 @@ def test_relevance_reaches_the_pixels_of_the_networks_that_we_load(network, spec
 def test_the_eigengap_counts_planted_clusters(count):
     random, truth = np.random.default_rng(count), np.arange(16 * count) % count
     vectors = random.normal(size=(count, 20))[truth] + random.normal(0, 0.1, (len(truth), 20))
-    analysis = spray.analyse(vectors, spray.Settings())
+    analysis = spray.analyse(vectors, spray.SpraySettings())
     assert adjusted_rand_score(truth, analysis.cluster) == 1
     assert (
         np.allclose(analysis.eigenvalues[:count], 0, atol=1e-8)

@@ -12,11 +12,11 @@ from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
-from detect_jax.methods.billboard import search as deepbillboard
 from detect_jax.methods.billboard.corners import read_drive_by
 from detect_jax.methods.billboard.drives import run_billboards
 from detect_jax.methods.billboard.page import billboard_finding, write_billboard_page
 from detect_jax.methods.billboard.scene import scene_of
+from detect_jax.methods.billboard.search import PALETTE, BillboardSettings
 from detect_jax.models.weights import fingerprint
 from detect_jax.report import outline
 from detect_jax.suite import config as generation
@@ -32,14 +32,14 @@ def defaults() -> dict[str, Any]:
         "frames": placeholder(str),
         "corners": placeholder(str),
         **generation.generation_sections("regression"),
-        "billboard": dataclasses.asdict(deepbillboard.Settings()) | colours,
+        "billboard": dataclasses.asdict(BillboardSettings()) | colours,
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     options = config.billboard.to_dict()
     palette, painted = (_colours(name, options.pop(name)) for name in ("palette", "colour"))
-    settings = deepbillboard.Settings(**options)
+    settings = BillboardSettings(**options)
     if len(palette) == 1 or len(painted) > 1:
         raise InputError("billboard.palette takes two colours or more, and billboard.colour one.")
     require_choice("task.kind", config.task.kind, ("regression",))
@@ -56,7 +56,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     model[0](samples)
     generation.require_abilities(model[0], config.system.model, "DeepBillboard", "gradients")
     bench = generation.begin_generation(config, store, model, samples, hashes, mutable=free)
-    palette = palette if len(palette) else deepbillboard.PALETTE
+    palette = palette if len(palette) else PALETTE
     summary = run_billboards(bench, settings, scene, size, palette, drive.angles)
     store.write_json("summary.json", summary)
     write_billboard_page(store)

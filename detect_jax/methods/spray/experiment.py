@@ -17,8 +17,8 @@ from detect_jax.core.tasks import Binary, Task
 from detect_jax.data import png
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
-from detect_jax.methods.spray import clustering as spray
 from detect_jax.methods.spray import lrp
+from detect_jax.methods.spray.clustering import SpraySettings, analyse, as_vectors
 from detect_jax.methods.spray.page import heat_picture, spray_finding, write_spray_page
 from detect_jax.report import outline
 from detect_jax.suite import config as generation
@@ -44,7 +44,7 @@ def defaults() -> dict[str, Any]:
         "data": data_section(),
         "system": system_section(),
         "task": task_section() | {"kind": "multiclass"},
-        "spray": dataclasses.asdict(spray.Settings()),
+        "spray": dataclasses.asdict(SpraySettings()),
     }
 
 
@@ -73,7 +73,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
             f"The model puts only {len(maps)} images in the class, and SpRAy needs "
             f"{settings.fewest_maps}. Give more data, or another task.target."
         )
-    analysis = spray.analyse(np.array(maps["vector"].to_pylist()), settings)
+    analysis = analyse(np.array(maps["vector"].to_pylist()), settings)
     numbers = maps["image"].to_numpy()
     shown = np.flatnonzero(analysis.typical < _SAMPLES_PER_CLUSTER)
     images, paths = source.images(numbers[shown]), np.full(len(maps), None)
@@ -96,8 +96,8 @@ def closing_lines(store: RunStore) -> list[str]:
     return outline.closing_lines(store, spray_finding(store))
 
 
-def checked_settings(config: ConfigDict) -> spray.Settings:
-    settings = spray.Settings(**config.spray)
+def checked_settings(config: ConfigDict) -> SpraySettings:
+    settings = SpraySettings(**config.spray)
     require_choice("task.kind", config.task.kind, ("binary", "multiclass", "regression"))
     if config.images < settings.fewest_maps:
         raise InputError(f"images is {config.images}; give at least {settings.fewest_maps}.")
@@ -131,7 +131,7 @@ def _shard(system: System, task: Task, source: DataSeeds, numbers: np.ndarray) -
         chosen &= prediction == 1
     if not chosen.any():
         return _MAPS.empty_table()
-    vectors = spray.as_vectors(_explained(system, task, images[chosen])).astype(np.float32)
+    vectors = as_vectors(_explained(system, task, images[chosen])).astype(np.float32)
     return pa.table([numbers[chosen], prediction[chosen], list(vectors)], schema=_MAPS)
 
 

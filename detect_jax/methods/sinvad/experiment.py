@@ -14,9 +14,14 @@ from detect_jax.core.words import listed
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import dataset_from
 from detect_jax.data.sources import open_dataset
-from detect_jax.methods.sinvad import analysis as sinvad_analysis
-from detect_jax.methods.sinvad import search as sinvad
+from detect_jax.methods.sinvad.analysis import (
+    confusions,
+    indecision,
+    interpolations,
+    surprise_against,
+)
 from detect_jax.methods.sinvad.page import sinvad_finding, write_sinvad_page
+from detect_jax.methods.sinvad.search import SinvadSettings, search
 from detect_jax.methods.sinvad.vae import vae_from, vae_section
 from detect_jax.report import outline
 from detect_jax.suite import config as generation
@@ -33,12 +38,12 @@ def defaults() -> dict[str, Any]:
         **data_search_sections(),
         "others": placeholder(object),
         "vae": vae_section(),
-        "sinvad": dataclasses.asdict(sinvad.Settings()) | optional,
+        "sinvad": dataclasses.asdict(SinvadSettings()) | optional,
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    settings = sinvad.Settings(**config.sinvad)
+    settings = SinvadSettings(**config.sinvad)
     require_positive("seeds", config.seeds)
     if len(listed(config.others)) != (settings.goal == "differential"):
         raise InputError("sinvad.goal=differential and one model in others go together; set both.")
@@ -69,21 +74,20 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     vae, surprise = make_vae(), None
     if by_surprise:
         known = training.images(training.numbers(_SURPRISE_IMAGES))
-        surprise = sinvad_analysis.surprise_against(bench, known)
-    search, labels = (
-        sinvad.search(bench, settings, vae, surprise),
-        seeds.labels(bench.task, outputs),
+        surprise = surprise_against(bench, known)
+    labels = seeds.labels(bench.task, outputs)
+    summary = search_data(
+        bench, search(bench, settings, vae, surprise), seeds, labels, config.seeds
     )
-    summary = search_data(bench, search, seeds, labels, config.seeds)
 
     numbers, cases = seeds.numbers(_REAL_IMAGES), store.read_table("cases")
     real = seeds.images(numbers)
     errors = column(cases, "surprise") - settings.surprise if by_surprise and len(cases) else []
     errors = np.abs(errors)[np.isfinite(errors)]
     analysis = {
-        "dropout_variation": sinvad_analysis.indecision(bench, real),
-        "confusion": sinvad_analysis.confusions(bench, real, labels[numbers]),
-        "interpolations": sinvad_analysis.interpolations(bench, vae),
+        "dropout_variation": indecision(bench, real),
+        "confusion": confusions(bench, real, labels[numbers]),
+        "interpolations": interpolations(bench, vae),
         "surprise_error": float(np.median(errors)) if len(errors) else None,
     }
     store.write_json("summary.json", summary | analysis)

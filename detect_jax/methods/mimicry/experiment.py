@@ -10,7 +10,7 @@ from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.engine.whole_images import whole_images
-from detect_jax.methods.mimicry import search as mimicry
+from detect_jax.methods.mimicry.search import MimicrySettings, require_optimiser, search
 from detect_jax.report import outline
 from detect_jax.spaces.config import generator_section, space_from
 from detect_jax.suite import config as generation
@@ -26,18 +26,18 @@ def defaults() -> dict[str, Any]:
         "first_seed": 0,
         "generator": generator_section(),
         **generation.generation_sections("binary"),
-        "mimicry": dataclasses.asdict(mimicry.Settings()),
+        "mimicry": dataclasses.asdict(MimicrySettings()),
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    settings = mimicry.Settings(**config.mimicry)
+    settings = MimicrySettings(**config.mimicry)
     require_set(config, "generator.path", "G.pkl")
     require_positive("seeds", config.seeds)
     require_positive("generator.truncation", config.generator.truncation)
     if not 0 <= config.first_seed <= 2**32 - config.seeds:
         raise InputError(f"first_seed is {config.first_seed}; seeds run from 0 to {2**32 - 1}.")
-    mimicry.require_optimiser()
+    require_optimiser()
     model = generation.model_under_test(config, "Mimicry")
     source = space_from(config)
     render = whole_images(source)
@@ -48,7 +48,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     hashes = {"generator": source.fingerprint()}
     bench = generation.begin_generation(config, store, model, read(np.arange(_SAMPLES))[0], hashes)
     numbers = config.first_seed + np.arange(config.seeds)
-    summary = suite.generate(bench, mimicry.search(bench, settings, source), read, numbers)
+    summary = suite.generate(bench, search(bench, settings, source), read, numbers)
     store.write_json("summary.json", summary)
     write_suite_page(store, "Mimicry", suite_finding(store, "Mimicry"))
     return store.read_json("summary.json")

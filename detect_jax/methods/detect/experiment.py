@@ -10,12 +10,11 @@ from detect_jax.core.store import RunStore
 from detect_jax.judges import config as judge
 from detect_jax.methods.detect import config as detection
 from detect_jax.methods.detect import dry_run as preview
+from detect_jax.methods.detect import page
 from detect_jax.methods.detect.features import find_features
-from detect_jax.methods.detect.page import write_report
 from detect_jax.methods.detect.photos import project
 from detect_jax.methods.detect.pipeline import detect
 from detect_jax.methods.detect.summary import summarise
-from detect_jax.report import terminal
 from detect_jax.suite.schema import column
 
 
@@ -42,7 +41,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         store.write_json(
             "summary.json", summary | {"judge": judge.judge_usage(config.judge, store)}
         )
-        write_report(store)
+        page.write_report(store)
     hosts.wait_for_all("report")
     return store.read_json("summary.json")
 
@@ -53,4 +52,4 @@ def dry_run(config: ConfigDict, store: RunStore) -> list[str]:
 
 
 def closing_lines(store: RunStore) -> list[str]:
-    return terminal.closing_lines(store)
+    return page.closing_lines(store)

@@ -1,4 +1,4 @@
-"""Writes what tests/test_promises.py holds later releases to.
+"""Adds to what tests/test_promises.py holds later releases to. It never takes anything away.
 
 python -m tests.promises surface    # after adding a public name, flag or key
 python -m tests.promises formats    # after raising a format version; it replaces no archive
@@ -17,6 +17,7 @@ import numpy as np
 import detect_jax as dj
 from detect_jax import cli, registry
 from detect_jax.core import overrides, store
+from detect_jax.core.files import file_hash
 from detect_jax.judges.answer_cache import AnswerCache
 from tests import toys
 from tests.training import test_training
@@ -56,13 +57,24 @@ def _arguments(name, function):
     return [line(*item) for item in enumerate(inspect.signature(function).parameters.values())]
 
 
-def write_formats():
-    path = RELEASED / f"format-{store.FORMAT_VERSION}.zip"
+def pin_surface(path=RELEASED / "surface.txt"):
+    """Appends the new lines, so that the file always starts with what was released."""
+    pinned, now = path.read_text().splitlines(), surface()
+    if broken := sorted(set(pinned) - set(now)):
+        sys.exit("\n  ".join(["Nothing was pinned. Make these pinned lines hold again:", *broken]))
+    path.write_text("\n".join([*pinned, *sorted(set(now) - set(pinned))]) + "\n")
+
+
+def write_formats(released=RELEASED):
+    path = released / f"format-{store.FORMAT_VERSION}.zip"
+    if path.exists():
+        sys.exit(f"{path} is never replaced. For a new format, raise FORMAT_VERSION first.")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         _store_everything()
         with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
             for file in sorted(Path().rglob("[!.]*")):
                 archive.write(file)
+    print(f'Add to ARCHIVES in tests/test_promises.py: "{path.name}": "{file_hash(path)}"')
 
 
 def _store_everything():
@@ -92,7 +104,5 @@ def _store_everything():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["formats"]:
-        write_formats()
-    else:
-        (RELEASED / "surface.txt").write_text("\n".join(surface()) + "\n")
+    commands = {"surface": pin_surface, "formats": write_formats}
+    commands.get(" ".join(sys.argv[1:]), lambda: sys.exit(__doc__))()

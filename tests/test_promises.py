@@ -1,5 +1,6 @@
 """Programs and stored work from a release keep working. Never edit what tests/released holds."""
 
+import hashlib
 import json
 import zipfile
 from pathlib import Path
@@ -9,8 +10,42 @@ import pytest
 
 import detect_jax as dj
 from detect_jax.core import store
+from detect_jax.core.files import file_hash
 from detect_jax.judges.answer_cache import AnswerCache
 from tests import promises, toys
+
+# The SHA-256 of what was released. A release adds an entry; none is ever changed or removed.
+FIRST_PINS = {1139: "71f420f12925ea64955ffa2bdd3371ed796f178a52a92b7f72ef6973eafd29af"}
+ARCHIVES = {"format-1.zip": "53dddb3e26dc2abdda34d2cbd758a02f32571025eff4062ea937e5d9b2654e36"}
+
+
+@pytest.mark.parametrize("count", FIRST_PINS)
+def test_the_pins_start_with_those_that_were_released(count):
+    lines = (promises.RELEASED / "surface.txt").read_text().splitlines(keepends=True)
+    found = hashlib.sha256("".join(lines[:count]).encode()).hexdigest()
+    assert found == FIRST_PINS[count], "a released line was changed, moved or removed; put it back"
+
+
+def test_the_archives_are_those_that_were_released():
+    assert {path.name: file_hash(path) for path in promises.RELEASED.glob("*.zip")} == ARCHIVES
+
+
+def test_pinning_appends_and_never_drops_a_line(tmp_path, monkeypatch):
+    (path := tmp_path / "surface.txt").write_text("name b\n")
+    monkeypatch.setattr(promises, "surface", lambda: ["name a", "name b"])
+    promises.pin_surface(path)
+    assert path.read_text() == "name b\nname a\n"
+    monkeypatch.setattr(promises, "surface", lambda: ["name a", "name c"])
+    with pytest.raises(SystemExit, match=r"hold again:\n  name b$"):
+        promises.pin_surface(path)
+    assert path.read_text() == "name b\nname a\n"
+
+
+def test_an_archive_is_written_once(tmp_path):
+    (path := tmp_path / f"format-{store.FORMAT_VERSION}.zip").write_text("released")
+    with pytest.raises(SystemExit, match="never replaced"):
+        promises.write_formats(tmp_path)
+    assert path.read_text() == "released"
 
 
 def test_the_public_names_flags_and_settings_are_pinned():

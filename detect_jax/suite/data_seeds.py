@@ -9,7 +9,7 @@ from detect_jax.core.tasks import Task
 from detect_jax.data.batching import Shape, read_batch
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.task_labels import as_predictions
-from detect_jax.systems.system import System, device_part
+from detect_jax.systems.system import System, device_part, working_size
 
 _SAMPLES = 16
 
@@ -50,12 +50,3 @@ class DataSeeds:
         if labels is not None and matched is None:
             logger.warning("The data's labels do not fit the model's outputs, and are ignored.")
         return np.full(len(self.dataset), np.nan) if matched is None else matched.astype(float)
-
-
-def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:
-    """`size`, shrunk in proportion to no less than `detail` times the model's own."""
-    steps = device_part(system).preprocess
-    # `rows` counts pixels of the image as it is given.
-    own = size if steps.rows or not steps.size else steps.size
-    scale = min(detail * max(own[0] / size[0], own[1] / size[1]) / steps.crop, 1.0)
-    return round(size[0] * scale), round(size[1] * scale)

@@ -175,6 +175,15 @@ def device_part(system: System, image_shape: tuple[int, ...] | None = None) -> D
     return system._device
 
 
+def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:
+    """`size`, shrunk in proportion to no less than `detail` times the model's own."""
+    steps = device_part(system).preprocess
+    # `rows` counts pixels of the image as it is given.
+    own = size if steps.rows or not steps.size else steps.size
+    scale = min(detail * max(own[0] / size[0], own[1] / size[1]) / steps.crop, 1.0)
+    return round(size[0] * scale), round(size[1] * scale)
+
+
 def finish_on_host(system: System, from_device: np.ndarray) -> np.ndarray:
     if system._host is None:
         return from_device

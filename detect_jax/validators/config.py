@@ -21,9 +21,14 @@ from detect_jax.core.store import RunStore
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.sources import open_dataset
 from detect_jax.models.weights import fingerprint
-from detect_jax.suite.data_seeds import working_size
 from detect_jax.systems.loading import load_system
-from detect_jax.systems.system import DevicePart, System, device_part, system_fingerprint
+from detect_jax.systems.system import (
+    DevicePart,
+    System,
+    device_part,
+    system_fingerprint,
+    working_size,
+)
 from detect_jax.validators import fitting
 from detect_jax.validators.base import Recipe, Shape, Validator
 

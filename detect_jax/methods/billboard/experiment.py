@@ -20,7 +20,7 @@ from detect_jax.methods.billboard.search import PALETTE, BillboardSettings
 from detect_jax.models.weights import fingerprint
 from detect_jax.report import outline
 from detect_jax.suite import config as generation
-from detect_jax.suite.data_seeds import working_size
+from detect_jax.systems.system import working_size
 
 _DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
 _SAMPLES = 16

@@ -60,32 +60,37 @@ class Prober:
             raise InputError("The Prober takes a System; wrap the model with load_system.")
         for name, value in (("batch_size", batch_size), ("memory_gb", memory_gb)):
             require_positive(name, 1 if value is None else value)
-        self.generator, self.system, self.queries = generator, system, 0
+        self.generator, self.queries = generator, 0
         devices = devices or jax.local_devices()
-        platform = devices[0].platform
+        platform = self._platform = devices[0].platform
         self._programs = programs.programs_for(platform)
         self._mesh = Mesh(np.array(devices), (programs.DEVICE_AXIS,))
-        everywhere = NamedSharding(self._mesh, PartitionSpec())
+        everywhere = self._everywhere = NamedSharding(self._mesh, PartitionSpec())
         space = LatentSpace(generator) if isinstance(generator, Generator) else generator
-        self._fast, self._image_shape = fast, space.image_shape
-        part = device_part(system, space.image_shape) if system else None
+        self._fast, self._image_shape, self._footprint = fast, space.image_shape, space.footprint
+        self._image_size = math.prod(space.image_shape)
+        self._colour_only = space.channels.by_channel("colour_only")
         self._renderer = jax.device_put(space.renderer(platform, fast), everywhere)
-        self._model = jax.device_put(part, everywhere)
-
-        limit = memory_gb * budget.GIGABYTE if memory_gb else budget.default_budget(devices[0])
-        activations = budget.activation_bytes(self._model, space.image_shape)
-        sizes = budget.choose_sizes(space.footprint, activations, int(limit), platform)
-        self._batch = batch_size or sizes.batch
-        self._gradient_batch = min(self._batch, sizes.gradient_batch)
         self._new_memory = functools.partial(
             SeedMemory, self._renderer, sharding=everywhere, platform=platform
         )
+        limit = memory_gb * budget.GIGABYTE if memory_gb else budget.default_budget(devices[0])
+        self._budget, self._given_batch = int(limit), batch_size
+        self._take(system)
+
+    def _take(self, system: System | None) -> None:
+        """Puts the model on the devices, and sizes the batches for it."""
+        part = device_part(system, self._image_shape) if system else None
+        self.system, self._model = system, jax.device_put(part, self._everywhere)
+        activations = budget.activation_bytes(self._model, self._image_shape)
+        sizes = budget.choose_sizes(self._footprint, activations, self._budget, self._platform)
+        self._batch = self._given_batch or sizes.batch
+        self._gradient_batch = min(self._batch, sizes.gradient_batch)
         self._memory = self._new_memory(sizes.seeds, sizes.gradient_batch)
-        self._colour_only = space.channels.by_channel("colour_only")
-        image = jax.ShapeDtypeStruct((1, *space.image_shape), np.float32)
-        self._image_size = image.size
         if self._model is not None:
+            image = jax.ShapeDtypeStruct((1, *self._image_shape), np.float32)
             self._result_size = jax.eval_shape(DevicePart.__call__, self._model, image).size
+        vars(self).pop("_output_count", None)
 
     def evaluate(
         self,
@@ -294,3 +299,8 @@ class Prober:
 def seeds_at_once(prober: Prober) -> int:
     """Work on this many seeds at a time, and their features are computed only once."""
     return prober._memory.capacity
+
+
+def replace_system(prober: Prober, system: System) -> None:
+    """For a run that learns from rendered samples how its model's outputs are to be read."""
+    prober._take(system)

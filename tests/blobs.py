@@ -7,7 +7,8 @@ import numpy as np
 import detect_jax as dj
 from detect_jax.models.presets import fresh_stack
 from detect_jax.models.stack import StackSpec
-from detect_jax.training.array_loop import Schedule, fit
+from detect_jax.training.arrays import fit
+from detect_jax.training.loop import Hyperparameters
 from tests import toys
 
 LAYERS = ("conv 4 3 1 same", "relu", "pool 2", "flatten", "dense 24", "relu", "dropout 0.2")
@@ -33,7 +34,7 @@ def write_data(path, count=600, seed=0):
 @functools.cache
 def classifier(seed=0):
     start = fresh_stack(StackSpec(toys.SHAPE, LAYERS, 3), seed)
-    return fit(start, *blobs(600), Schedule(8, learning_rate=0.01), seed)
+    return fit(start, *blobs(600), Hyperparameters(8, learning_rate=0.01), seed)
 
 
 def predictions(workdir, cases, seed=0, column="image"):

@@ -39,11 +39,11 @@ def fitted_generator(shared, steps):
     crops = frames(shared, (12, 13, 14))[:, 160:288, :128].reshape(3, 64, 2, 64, 2, 3).mean((2, 4))
     spec = GeneratorSpec(z_dim=2, mapping_widths=(16, 16), widths=(24, 24, 16, 12, 8))
     # The noise planes learn too, which gives sharp detail within a few hundred steps.
-    frame, parameters = split(StyleGAN2(spec, normal_sampler(0)), nnx.Variable)
+    frozen, parameters = split(StyleGAN2(spec, normal_sampler(0)), nnx.Variable)
     optimiser = optax.adam(optax.cosine_decay_schedule(0.05, steps), b2=0.99)
 
     def loss(parameters, z, target):
-        generator = frame(parameters)
+        generator = frozen(parameters)
         styles = styles_from_w(generator, generator.mapping(z, None))
         return jnp.square((synthesis(generator, styles) + 1) / 2 - target).mean()
 
@@ -56,6 +56,6 @@ def fitted_generator(shared, steps):
     latents = np.random.default_rng(0).standard_normal((steps, 1, 2), np.float32)
     for z in latents:
         parameters, state = step(parameters, state, z, crops[(z > 0).sum()])
-    generator = frame(parameters)
+    generator = frozen(parameters)
     generator.mapping.w_mean[...] = generator.mapping(latents[:, 0], None).mean(axis=0)
     return generator

@@ -25,11 +25,14 @@ from detect_jax.repair.tuning import Repair
 from detect_jax.suite.stored import Suite
 from detect_jax.systems.loading import stored_network
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.training.classifier_loop import Recipe, best_epoch
+from detect_jax.training.classifier import ClassifierTraining
+from detect_jax.training.loop import best_epoch
 
 _MUTABLE_KEYS = ("suite", "model", "retest_seeds", "data.path", "data.labels", "test.")
 _MUTABLE_TRAINING_KEYS = ("training.epochs", "training.patience")
-_PAPERS = Recipe(epochs=20, learning_rate=2e-5, weight_decay=0.0, head_only=True, patience=3)
+_PAPERS = ClassifierTraining(
+    epochs=20, learning_rate=2e-5, weight_decay=0.0, head_only=True, patience=3
+)
 _TEST_SHARE = 0.2
 
 
@@ -51,7 +54,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     require_set(config, "suite", "out")
     for key in ("seed", "retest_seeds"):
         require_positive(key, config[key], or_zero=True)
-    recipe, suite = Recipe(**config.training), Suite.open(config.suite)
+    recipe, suite = ClassifierTraining(**config.training), Suite.open(config.suite)
     task, section = make_task(**suite.config["task"]), suite.config["system"]
     parts = counterfactuals.split_by_seed(suite, config.held_out, config.seed)
     summary: dict[str, Any] = {"cases": {name: len(part) for name, part in parts._asdict().items()}}

@@ -25,7 +25,8 @@ from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.training.classifier_loop import Recipe, best_epoch, train_classifier
+from detect_jax.training.classifier import ClassifierTraining, train_classifier
+from detect_jax.training.loop import best_epoch
 
 _MUTABLE_KEYS = (
     "training.epochs",
@@ -44,16 +45,16 @@ def defaults() -> dict[str, Any]:
         "classifier": {"path": placeholder(str)},
         # For training from scratch. A checkpoint brings its own network.
         "network": {"size": 32, "channels": 3, "widths": (32, 64, 64)},
-        "training": dataclasses.asdict(Recipe()),
+        "training": dataclasses.asdict(ClassifierTraining()),
         "validation_share": 0.1,
         "seed": 0,
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    recipe = Recipe(**config.training)
+    settings = ClassifierTraining(**config.training)
     require_positive("seed", config.seed, or_zero=True)
-    if recipe.head_only and not config.classifier.path:
+    if settings.head_only and not config.classifier.path:
         raise InputError("training.head_only needs a model to start from; set classifier.path.")
     dataset = dataset_from(config)
     labels = _checked_labels(dataset, config.data.path)
@@ -67,7 +68,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         Preprocess().updated(**start.preprocess),
         training,
         validation,
-        recipe,
+        settings,
         config.seed,
         save=lambda model: save_classifier(start._replace(model=model), store.path / "classifier"),
     )

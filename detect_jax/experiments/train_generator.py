@@ -19,8 +19,8 @@ from detect_jax.spaces.stylegan2.discriminator import Discriminator, Discriminat
 from detect_jax.spaces.stylegan2.generator import StyleGAN2
 from detect_jax.spaces.stylegan2.reader import load_discriminator
 from detect_jax.spaces.stylegan2.spec import GeneratorSpec, block_widths
-from detect_jax.training.gan_loop import Schedule, summary_of, train_gan
-from detect_jax.training.gan_step import Recipe
+from detect_jax.training.gan_loop import Duration, summary_of, train_gan
+from detect_jax.training.gan_step import GanTraining
 
 _MUTABLE_KEYS = ("images", "snapshot_images", "data.path", "data.labels", "generator.path")
 
@@ -43,15 +43,15 @@ def defaults() -> dict[str, Any]:
             "architecture": "skip",
             "conditional": False,
         },
-        "training": dataclasses.asdict(Recipe()) | by_size,
-        **dataclasses.asdict(Schedule()),
+        "training": dataclasses.asdict(GanTraining()) | by_size,
+        **dataclasses.asdict(Duration()),
         "seed": 0,
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    recipe = Recipe(**config.training)
-    schedule = Schedule(config.images, config.snapshot_images, config.quality_samples)
+    settings = GanTraining(**config.training)
+    duration = Duration(config.images, config.snapshot_images, config.quality_samples)
     require_positive("seed", config.seed, or_zero=True)
     dataset, path = dataset_from(config), config.generator.path
     if len(dataset) < 2:
@@ -71,7 +71,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     hashes = {"data": dataset_fingerprint(dataset), "generator": fingerprint(weights_of(generator))}
     begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS)
     history = train_gan(
-        store, dataset, generator, discriminator, recipe, schedule, config.seed, not path
+        store, dataset, generator, discriminator, settings, duration, config.seed, not path
     )
     store.write_json("summary.json", summary_of(history))
     return store.read_json("summary.json")

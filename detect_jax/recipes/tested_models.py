@@ -16,7 +16,8 @@ from detect_jax.data.sources import open_dataset
 from detect_jax.models import presets
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.training.array_loop import Schedule, fit
+from detect_jax.training.arrays import fit
+from detect_jax.training.loop import Hyperparameters, cosine_decay
 
 # By version: the epochs and the dropout rate. LeNet-5 is the model under test.
 _LENETS = {5: (6, 0.25), 4: (1, 0.0), 1: (1, 0.0)}
@@ -32,7 +33,8 @@ def lenets(folder: str, out: str) -> None:
     assert training.labels is not None
     for version, (epochs, dropout) in _LENETS.items():
         start = presets.fresh_stack(presets.lenet(version, dropout), version)
-        model = fit(start, training.images, training.labels, Schedule(epochs, 64, 0.003, True))
+        settings = Hyperparameters(epochs, 64, 0.003, cosine_decay)
+        model = fit(start, training.images, training.labels, settings)
         stored = StoredClassifier(model, {"size": 28, "channels": 1}, tuple("0123456789"))
         save_classifier(stored, Path(out, f"lenet{version}"))
         right = load_system(model)(test.images / 255).argmax(axis=1) == test.labels
@@ -46,8 +48,8 @@ def dave2(frames: str, table: str, out: str) -> None:
     # A mirrored road needs the opposite angle.
     images, angles = np.concatenate([images, images[:, :, ::-1]]), np.concatenate([angles, -angles])
     options = {"size": _FRAME, "channels": 3, "mean": 0.5, "std": 0.5}
-    start, schedule = presets.fresh_stack(presets.dave2(_FRAME), 0), Schedule(3, 32, 0.001, True)
-    model = fit(start, images, angles, schedule, prepare=Preprocess().updated(**options))
+    start, prepare = presets.fresh_stack(presets.dave2(_FRAME), 0), Preprocess().updated(**options)
+    model = fit(start, images, angles, Hyperparameters(3, 32, 0.001, cosine_decay), prepare=prepare)
     save_classifier(StoredClassifier(model, options), Path(out, "dave2"))
     errors = load_system(model, **options)(drive.frames[test] / 255)[:, 0] - drive.angles[test]
     print(

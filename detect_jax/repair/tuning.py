@@ -12,7 +12,7 @@ from detect_jax.repair.counterfactuals import Counterfactuals
 from detect_jax.repair.mixture import as_dataset, mixed
 from detect_jax.suite.stored import Suite
 from detect_jax.systems.preprocess import Preprocess
-from detect_jax.training.classifier_loop import Recipe, evaluate, train_classifier
+from detect_jax.training.classifier import ClassifierTraining, evaluate, train_classifier
 
 _VALIDATION_SHARE = 0.1
 
@@ -25,7 +25,7 @@ class Repair:
     suite: Suite
     parts: Counterfactuals
     share: float
-    recipe: Recipe
+    settings: ClassifierTraining
     seed: int
 
     def __post_init__(self) -> None:
@@ -40,13 +40,13 @@ class Repair:
         )
         data = (self._plain, training, validation)
         return train_classifier(
-            store, self.start.model, *data, self.recipe, self.seed, self._output
+            store, self.start.model, *data, self.settings, self.seed, self._output
         )
 
     def accuracies(self, model: Any, originals: Dataset) -> dict[str, float]:
         tests = {"original": originals, "generated": self._dataset(self.parts.test)}
         return {
-            name: evaluate(model, self._plain, data, self.recipe.batch_size, self._output)[
+            name: evaluate(model, self._plain, data, self.settings.batch_size, self._output)[
                 "accuracy"
             ]
             for name, data in tests.items()

@@ -10,7 +10,8 @@ import numpy as np
 from detect_jax.core.errors import require_positive
 from detect_jax.core.tasks import Multiclass, Task
 from detect_jax.systems.system import System, device_part
-from detect_jax.training.array_loop import Schedule, fit
+from detect_jax.training.arrays import fit
+from detect_jax.training.loop import Hyperparameters
 
 
 class Examples(NamedTuple):
@@ -43,10 +44,10 @@ def retrained(
 ) -> Any:
     """A new NNX module. The system keeps its weights, so every call starts from the same ones."""
     part = device_part(system)
-    schedule = Schedule(settings.epochs, learning_rate=settings.learning_rate)
+    adam = Hyperparameters(settings.epochs, learning_rate=settings.learning_rate)
     labels = examples.labels.astype(np.int32 if task.classifies else np.float32)
     read = _Trained(dataclasses.replace(task, class_names=()))
-    return fit(part.module, examples.inputs, labels, schedule, seed, part.preprocess, read=read)
+    return fit(part.module, examples.inputs, labels, adam, seed, part.preprocess, read=read)
 
 
 @dataclasses.dataclass(frozen=True)

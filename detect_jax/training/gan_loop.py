@@ -23,14 +23,14 @@ from detect_jax.spaces.stylegan2.discriminator import Discriminator
 from detect_jax.spaces.stylegan2.generator import StyleGAN2
 from detect_jax.spaces.stylegan2.reader import save_discriminator
 from detect_jax.training import gan_step
-from detect_jax.training.state import DataParallel, restore_state, save_state, split
+from detect_jax.training.state import DataParallel, History, restore_state, save_state, split
 
 _MEAN_SAMPLES = 10_000
 _GRID_WIDTH = 2048  # pixels, at most
 
 
 @dataclasses.dataclass(frozen=True)
-class Schedule:
+class Duration:
     """How long to train, in real images shown."""
 
     images: int = 1_000_000
@@ -49,21 +49,21 @@ def train_gan(
     dataset: Dataset,
     generator: StyleGAN2,
     discriminator: Discriminator,
-    recipe: gan_step.Recipe,
-    schedule: Schedule,
+    settings: gan_step.GanTraining,
+    duration: Duration,
     seed: int,
     from_scratch: bool,
-) -> list[dict[str, Any]]:
+) -> History:
     """Returns a row for each snapshot. Labels must be classes if the generator is conditional."""
-    devices, batch = DataParallel(recipe.batch_size), recipe.batch_size
-    (g_frame, g_start), (d_frame, d_start) = split(generator), split(discriminator)
-    frames = devices.replicate(gan_step.Frames(g_frame, d_frame))
+    devices, batch = DataParallel(settings.batch_size), settings.batch_size
+    (g_frozen, g_start), (d_frozen, d_start) = split(generator), split(discriminator)
+    players = devices.replicate(gan_step.Players(g_frozen, d_frozen))
     state, history = restore_state(store.path / "state", gan_step.initial_state(g_start, d_start))
     state, key = devices.replicate((state, jax.random.key(seed)))
-    snapshots = _Snapshots(store, dataset, frames, schedule.quality_samples, generator)
+    snapshots = _Snapshots(store, dataset, players, duration.quality_samples, generator)
 
-    first, last = int(state.step), math.ceil(schedule.images / batch)
-    every = math.ceil(schedule.snapshot_images / batch)
+    first, last = int(state.step), math.ceil(duration.images / batch)
+    every = math.ceil(duration.snapshot_images / batch)
     order = shuffled(len(dataset), batch, seed, range(first, last))
     batches = read_batches(dataset, order, generator.spec.image_shape)
     seconds = history[-1]["seconds"] if history else 0.0
@@ -74,7 +74,7 @@ def train_gan(
             known = labels.ravel() if generator.spec.classes and labels is not None else None
             reals, classes = devices.shard((images, known))
             state, loss = gan_step.train_step(
-                state, step, key, frames, reals, classes, recipe, from_scratch
+                state, step, key, players, reals, classes, settings, from_scratch
             )
             # Waiting for the step before keeps the host just one step ahead of the device.
             losses[-1:] = [*jax.device_get(losses[-1:]), loss]
@@ -95,7 +95,7 @@ def train_gan(
     return history
 
 
-def summary_of(history: list[dict[str, Any]]) -> dict[str, Any]:
+def summary_of(history: History) -> dict[str, Any]:
     return {"images": history[-1]["images"], "quality": history[-1]["quality"], "history": history}
 
 
@@ -130,11 +130,11 @@ class _Snapshots:
         self,
         store: RunStore,
         dataset: Dataset,
-        frames: gan_step.Frames,
+        players: gan_step.Players,
         samples: int,
         start: StyleGAN2,
     ) -> None:
-        self._store, self._frames, self._samples = store, frames, samples
+        self._store, self._players, self._samples = store, players, samples
         self._classes = (
             dataset.labels.values.ravel() if dataset.labels and start.spec.classes else None
         )
@@ -142,13 +142,13 @@ class _Snapshots:
 
     def take(self, state: gan_step.GanState, images: int) -> dict[str, Any]:
         """Saves the averaged generator, the discriminator and a grid, and measures quality."""
-        generator, grid = self._frames.generator(state.average), f"samples/{images:09d}.png"
+        generator, grid = self._players.generator(state.average), f"samples/{images:09d}.png"
         z, *labels = map(jax.numpy.asarray, _inputs(generator, _MEAN_SAMPLES, self._classes))
         generator.mapping.w_mean[...] = generator.mapping(z, labels[0] if labels else None).mean(
             axis=0
         )
         save_generator(generator, self._store.path / "generator")
-        discriminator = self._frames.discriminator(state.discriminator)
+        discriminator = self._players.discriminator(state.discriminator)
         save_discriminator(discriminator, self._store.path / "discriminator")
         self._store.write_bytes(grid, png.encode(self._grid(generator)))
         generated = generated_features(generator, self._samples, self._classes)

@@ -14,7 +14,7 @@ from detect_jax.spaces.stylegan2.discriminator import Discriminator
 from detect_jax.spaces.stylegan2.generator import StyleGAN2, synthesis
 from detect_jax.training import gan_losses
 from detect_jax.training.augment import augment
-from detect_jax.training.state import Frame, Parameters
+from detect_jax.training.state import Frozen, Parameters
 
 R1_EVERY, PATH_EVERY = 16, 4  # steps between the lazy regularisers
 _PATH_DECAY = 0.01
@@ -22,7 +22,7 @@ _LEAST_GAMMA = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class GanTraining:
     """A config section. None follows the image size and batch."""
 
     batch_size: int = 32
@@ -46,9 +46,9 @@ class Recipe:
                 raise InputError(f"training.{name} is {getattr(self, name)}; give 0 to 1.")
 
 
-class Frames(NamedTuple):
-    generator: Frame[StyleGAN2]
-    discriminator: Frame[Discriminator]
+class Players(NamedTuple):
+    generator: Frozen[StyleGAN2]
+    discriminator: Frozen[Discriminator]
 
 
 class GanState(NamedTuple):
@@ -77,18 +77,18 @@ def train_step(
     state: GanState,
     step: int,
     key: jax.Array,
-    frames: Frames,
+    players: Players,
     images: jax.Array,
     labels: jax.Array | None,
-    recipe: Recipe,
+    settings: GanTraining,
     from_scratch: bool,
 ) -> tuple[GanState, dict[str, jax.Array]]:
     """Trains on uint8 images [batch, h, w, c]. `step` is `state.step`, known to the host."""
-    if recipe.path_weight and step % PATH_EVERY == 0:
-        state = _path_step(state, key, frames, labels, recipe)
-    if recipe.r1_gamma != 0 and step % R1_EVERY == 0:
-        state = _r1_step(state, key, frames, images, labels, recipe)
-    return _adversarial_step(state, key, frames, images, labels, recipe, from_scratch)
+    if settings.path_weight and step % PATH_EVERY == 0:
+        state = _path_step(state, key, players, labels, settings)
+    if settings.r1_gamma != 0 and step % R1_EVERY == 0:
+        state = _r1_step(state, key, players, images, labels, settings)
+    return _adversarial_step(state, key, players, images, labels, settings, from_scratch)
 
 
 def _keys(key: jax.Array, state: GanState, phase: int, count: int) -> jax.Array:
@@ -106,51 +106,57 @@ def _adam(
 
 
 def _sample_ws(
-    key: jax.Array, generator: StyleGAN2, count: int, labels: jax.Array | None, recipe: Recipe
+    key: jax.Array,
+    generator: StyleGAN2,
+    count: int,
+    labels: jax.Array | None,
+    settings: GanTraining,
 ) -> jax.Array:
     z_key, mix_key = jax.random.split(key)
     w, other = (
         generator.mapping(z, labels) for z in jax.random.normal(z_key, (2, count, generator.z_dim))
     )
     layers = 2 * len(generator.spec.widths)
-    return gan_losses.mixed_styles(mix_key, w, other, layers, recipe.style_mixing)
+    return gan_losses.mixed_styles(mix_key, w, other, layers, settings.style_mixing)
 
 
-def _reals(key: jax.Array, images: jax.Array, recipe: Recipe) -> jax.Array:
-    if recipe.mirror:
+def _reals(key: jax.Array, images: jax.Array, settings: GanTraining) -> jax.Array:
+    if settings.mirror:
         flip = jax.random.bernoulli(key, shape=(len(images), 1, 1, 1))
         images = jnp.where(flip, images[:, :, ::-1], images)
     return images / 127.5 - 1
 
 
-def _augmented(key: jax.Array, images: jax.Array, state: GanState, recipe: Recipe) -> jax.Array:
-    return augment(key, images, state.augment_p) if recipe.augment else images
+def _augmented(
+    key: jax.Array, images: jax.Array, state: GanState, settings: GanTraining
+) -> jax.Array:
+    return augment(key, images, state.augment_p) if settings.augment else images
 
 
-@functools.partial(jax.jit, static_argnames=("recipe", "from_scratch"))
+@functools.partial(jax.jit, static_argnames=("settings", "from_scratch"))
 def _adversarial_step(
     state: GanState,
     key: jax.Array,
-    frames: Frames,
+    players: Players,
     images: jax.Array,
     labels: jax.Array | None,
-    recipe: Recipe,
+    settings: GanTraining,
     from_scratch: bool,
 ) -> tuple[GanState, dict[str, jax.Array]]:
     w_key, noise_key, flip_key, fake_key, real_key = _keys(key, state, 0, 5)
 
     def generate(parameters: Parameters) -> jax.Array:
-        generator = frames.generator(parameters)
-        ws = _sample_ws(w_key, generator, len(images), labels, recipe)
+        generator = players.generator(parameters)
+        ws = _sample_ws(w_key, generator, len(images), labels, settings)
         fakes = synthesis(generator, styles_from_w(generator, ws), noise_key)
-        return _augmented(fake_key, fakes, state, recipe)
+        return _augmented(fake_key, fakes, state, settings)
 
     # Both players step on one batch of fakes, which saves a pass through each network.
     fakes, pull_back = jax.vjp(generate, state.generator)
-    reals = _augmented(real_key, _reals(flip_key, images, recipe), state, recipe)
+    reals = _augmented(real_key, _reals(flip_key, images, settings), state, settings)
 
     def discriminator_objective(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
-        discriminator = frames.discriminator(parameters)
+        discriminator = players.discriminator(parameters)
         real_logits = discriminator(reals, labels)
         return gan_losses.discriminator_loss(real_logits, discriminator(fakes, labels)), real_logits
 
@@ -158,26 +164,26 @@ def _adversarial_step(
         state.discriminator
     )
     discriminator, d_adam = _adam(
-        state.discriminator, gradients, state.discriminator_adam, recipe.learning_rate, R1_EVERY
+        state.discriminator, gradients, state.discriminator_adam, settings.learning_rate, R1_EVERY
     )
     g_loss, by_fakes = jax.value_and_grad(
-        lambda x: gan_losses.generator_loss(frames.discriminator(state.discriminator)(x, labels))
+        lambda x: gan_losses.generator_loss(players.discriminator(state.discriminator)(x, labels))
     )(fakes)
     generator, g_adam = _adam(
         state.generator,
         pull_back(by_fakes)[0],
         state.generator_adam,
-        recipe.learning_rate,
+        settings.learning_rate,
         PATH_EVERY,
     )
 
-    usual = recipe.batch_size * 10_000 / 32
-    half_life = jnp.asarray(usual if recipe.ema_images is None else recipe.ema_images)
+    usual = settings.batch_size * 10_000 / 32
+    half_life = jnp.asarray(usual if settings.ema_images is None else settings.ema_images)
     if from_scratch:  # forget the random start quickly
-        half_life = jnp.minimum(half_life, 0.05 * state.step * recipe.batch_size)
-    keep = 0.5 ** (recipe.batch_size / jnp.maximum(half_life, 1e-8))
+        half_life = jnp.minimum(half_life, 0.05 * state.step * settings.batch_size)
+    keep = 0.5 ** (settings.batch_size / jnp.maximum(half_life, 1e-8))
     real_sign = 0.75 * state.real_sign + 0.25 * jnp.sign(real_logits).mean()
-    nudge = jnp.sign(real_sign - recipe.ada_target) * recipe.batch_size / recipe.ada_images
+    nudge = jnp.sign(real_sign - settings.ada_target) * settings.batch_size / settings.ada_images
     state = state._replace(
         step=state.step + 1,
         generator=generator,
@@ -185,63 +191,71 @@ def _adversarial_step(
         average=optax.incremental_update(generator, state.average, 1 - keep),
         generator_adam=g_adam,
         discriminator_adam=d_adam,
-        augment_p=jnp.clip(state.augment_p + nudge * recipe.augment, 0, 1),
+        augment_p=jnp.clip(state.augment_p + nudge * settings.augment, 0, 1),
         real_sign=real_sign,
     )
     return state, {"generator_loss": g_loss, "discriminator_loss": d_loss}
 
 
-@functools.partial(jax.jit, static_argnames="recipe")
+@functools.partial(jax.jit, static_argnames="settings")
 def _r1_step(
     state: GanState,
     key: jax.Array,
-    frames: Frames,
+    players: Players,
     images: jax.Array,
     labels: jax.Array | None,
-    recipe: Recipe,
+    settings: GanTraining,
 ) -> GanState:
     flip_key, augment_key = _keys(key, state, 1, 2)
     # ADA's rule of thumb, with a floor: below it the discriminator wins a short training run.
-    usual = max(0.0002 * images.shape[1] * images.shape[2] / recipe.batch_size, _LEAST_GAMMA)
-    gamma = usual if recipe.r1_gamma is None else recipe.r1_gamma
+    usual = max(0.0002 * images.shape[1] * images.shape[2] / settings.batch_size, _LEAST_GAMMA)
+    gamma = usual if settings.r1_gamma is None else settings.r1_gamma
 
     def objective(parameters: Parameters) -> jax.Array:
         def discriminate(x: jax.Array) -> jax.Array:
-            return frames.discriminator(parameters)(
-                _augmented(augment_key, x, state, recipe), labels
+            return players.discriminator(parameters)(
+                _augmented(augment_key, x, state, settings), labels
             )
 
         return (
-            R1_EVERY * gamma * gan_losses.r1_penalty(discriminate, _reals(flip_key, images, recipe))
+            R1_EVERY
+            * gamma
+            * gan_losses.r1_penalty(discriminate, _reals(flip_key, images, settings))
         )
 
     gradients = jax.grad(objective)(state.discriminator)
     discriminator, adam = _adam(
-        state.discriminator, gradients, state.discriminator_adam, recipe.learning_rate, R1_EVERY
+        state.discriminator, gradients, state.discriminator_adam, settings.learning_rate, R1_EVERY
     )
     return state._replace(discriminator=discriminator, discriminator_adam=adam)
 
 
-@functools.partial(jax.jit, static_argnames="recipe")
+@functools.partial(jax.jit, static_argnames="settings")
 def _path_step(
-    state: GanState, key: jax.Array, frames: Frames, labels: jax.Array | None, recipe: Recipe
+    state: GanState,
+    key: jax.Array,
+    players: Players,
+    labels: jax.Array | None,
+    settings: GanTraining,
 ) -> GanState:
     w_key, noise_key, direction_key = _keys(key, state, 2, 3)
-    count = max(recipe.batch_size // 2, 1)  # half a batch, as a second derivative is costly
+    count = max(settings.batch_size // 2, 1)  # half a batch, as a second derivative is costly
 
     def objective(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
-        generator = frames.generator(parameters)
-        ws = _sample_ws(w_key, generator, count, None if labels is None else labels[:count], recipe)
+        generator = players.generator(parameters)
+        ws = _sample_ws(
+            w_key, generator, count, None if labels is None else labels[:count], settings
+        )
         lengths = gan_losses.path_lengths(
             direction_key,
             lambda x: synthesis(generator, styles_from_w(generator, x), noise_key),
             ws,
         )
         mean = state.path_mean + _PATH_DECAY * (lengths.mean() - state.path_mean)
-        return PATH_EVERY * recipe.path_weight * jnp.square(lengths - mean).mean(), mean
+        return PATH_EVERY * settings.path_weight * jnp.square(lengths - mean).mean(), mean
 
     gradients, mean = jax.grad(objective, has_aux=True)(state.generator)
     generator, adam = _adam(
-        state.generator, gradients, state.generator_adam, recipe.learning_rate, PATH_EVERY
+        state.generator, gradients, state.generator_adam, settings.learning_rate, PATH_EVERY
     )
     return state._replace(generator=generator, generator_adam=adam, path_mean=mean)

@@ -1,6 +1,7 @@
 """Training state: split off a module, spread over devices, and stored with Orbax."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -15,12 +16,16 @@ from detect_jax.core.errors import InputError
 Module = TypeVar("Module", bound=nnx.Module)
 State = TypeVar("State")
 Parameters = dict[str, jax.Array]  # by the names of `weights_of`
+History = list[dict[str, Any]]
+
+# The first release stored the state of a validator or a VAE by position.
+_POSITIONS = {"0": "parameters", "1:1": "adam"}
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Frame(Generic[Module]):
-    """Everything of a module that is not trained."""
+class Frozen(Generic[Module]):
+    """Everything of a module that is not trained. Call it with the rest to get the module."""
 
     graph: nnx.GraphDef[Module]
     fixed: nnx.State
@@ -31,12 +36,12 @@ class Frame(Generic[Module]):
         return nnx.merge(self.graph, nnx.from_flat_state(flat), self.fixed, copy=True)
 
 
-def split(module: Module, trained: Any = nnx.Param) -> tuple[Frame[Module], Parameters]:
+def split(module: Module, trained: Any = nnx.Param) -> tuple[Frozen[Module], Parameters]:
     graph, state = nnx.split(module)
     parameters, fixed = nnx.split_state(state, trained, ...)
     flat = dict(nnx.to_flat_state(parameters))
     values = {".".join(map(str, path)): variable[...] for path, variable in flat.items()}
-    return Frame(graph, fixed, tuple(flat)), values
+    return Frozen(graph, fixed, tuple(flat)), values
 
 
 class DataParallel:
@@ -63,17 +68,16 @@ def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=":")
 
 
-def save_state(path: Path, state: Any, history: list[dict[str, Any]]) -> None:
+def save_state(path: Path, state: Any, history: History) -> None:
     arrays = {_name(at): np.asarray(leaf) for at, leaf in jax.tree.leaves_with_path(state)}
     native.save(path, arrays, {"kind": "training state", "history": history})
 
 
-def restore_state(path: Path, fresh: State) -> tuple[State, list[dict[str, Any]]]:
+def restore_state(path: Path | None, fresh: State) -> tuple[State, History]:
     """The stored state and its history, or `fresh` and none."""
-    if not native.exists(path):
+    if path is None or not native.exists(path):
         return fresh, []
     with containers.reading(path, "training state"):
-        arrays, description = native.load(path, "training state")
-        return jax.tree.map_with_path(lambda at, _: arrays[_name(at)], fresh), description[
-            "history"
-        ]
+        arrays, about = native.load(path, "training state")
+        named = {re.sub("^(0|1:1)", lambda at: _POSITIONS[at[0]], k): v for k, v in arrays.items()}
+        return jax.tree.map_with_path(lambda at, _: named[_name(at)], fresh), about["history"]

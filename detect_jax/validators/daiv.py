@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
-from detect_jax.training.loss_loop import Schedule, minimise
+from detect_jax.training.arrays import minimise
 from detect_jax.validators.base import Recipe
 
 Spec = VaeSpec
@@ -25,5 +25,4 @@ class Scorer(Vae):
 def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
     hidden = recipe.width or _HIDDEN
     scorer = Scorer(Spec(images.shape[1:], hidden, min(_LATENT, hidden), gaussian=True))
-    schedule = Schedule(recipe.epochs or 30)
-    return minimise(scorer, negative_elbo, images, schedule, "DAIV", recipe.state_path)
+    return minimise(scorer, negative_elbo, images, "DAIV", recipe.state_path, recipe.epochs or 30)

@@ -1,6 +1,7 @@
 """One-class Deep SVDD (Ruff et al., 2018): valid images map into a small sphere."""
 
 import dataclasses
+import functools
 import math
 
 import jax
@@ -11,7 +12,7 @@ from flax import nnx
 from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.models.affine import Affine, initial_kernel
 from detect_jax.models.layers import convolve
-from detect_jax.training.loss_loop import Schedule, minimise
+from detect_jax.training.arrays import minimise
 from detect_jax.validators.base import Recipe
 
 _LEAST_COORDINATE = 0.1  # a centre at zero is reached by zero weights
@@ -57,14 +58,14 @@ class _Autoencoder(nnx.Module):
 def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
     """As published, the network starts as an autoencoder's, and its mean output is the centre."""
     start = _Autoencoder(Scorer(Spec(images.shape[1:], recipe.width or Spec.filters)))
-    schedule = Schedule(recipe.epochs or 150, weight_decay=1e-3)
+    train = functools.partial(minimise, epochs=recipe.epochs or 150, weight_decay=1e-3)
     states = [recipe.state_path and recipe.state_path / part for part in ("start", "sphere")]
-    scorer = minimise(start, _rebuilding, images, schedule, "an autoencoder", states[0]).encoder
+    scorer = train(start, _rebuilding, images, "an autoencoder", states[0]).encoder
     size = images_per_batch(images.shape[1:])
     centre = map_in_batches(lambda batch: _embed(scorer, batch), size, images).mean(axis=0)
     away = np.copysign(np.maximum(np.abs(centre), _LEAST_COORDINATE), centre)
     scorer.centre[...] = jax.device_put(away)
-    return minimise(scorer, _distance, images, schedule, "Deep SVDD", states[1])
+    return train(scorer, _distance, images, "Deep SVDD", states[1])
 
 
 @jax.jit

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from detect_jax.models.pixelcnn import PixelCnn, PixelCnnSpec, log_probability
-from detect_jax.training.loss_loop import Schedule, minimise
+from detect_jax.training.arrays import minimise
 from detect_jax.validators.base import Recipe
 
 Spec = PixelCnnSpec
@@ -20,8 +20,8 @@ class Scorer(PixelCnn):
 
 def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
     spec = Spec(images.shape[1:], recipe.depth or Spec.blocks, recipe.width or Spec.filters)
-    schedule = Schedule(recipe.epochs or 10, batch_size=16, learning_rate=2e-3)
-    return minimise(Scorer(spec), _loss, images, schedule, "PixelCNN++", recipe.state_path)
+    steps = {"epochs": recipe.epochs or 10, "batch_size": 16, "learning_rate": 2e-3}
+    return minimise(Scorer(spec), _loss, images, "PixelCNN++", recipe.state_path, **steps)
 
 
 def _loss(scorer: Scorer, images: jax.Array, key: jax.Array) -> jax.Array:

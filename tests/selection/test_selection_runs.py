@@ -21,7 +21,8 @@ from detect_jax.models.stack import StackSpec
 from detect_jax.selection.answers import Meanings, read_answers
 from detect_jax.selection.observing import described
 from detect_jax.suite import schema
-from detect_jax.training.array_loop import Schedule, fit
+from detect_jax.training.arrays import fit
+from detect_jax.training.loop import Hyperparameters
 from tests import needs, toys
 
 NAMES = ("red", "green", "<b>blue</b>")
@@ -41,7 +42,7 @@ def folder(tmp_path_factory):
     (folder / "pool" / ".DS_Store").write_text("")
     np.savez(folder / "training.npz", x=IMAGES[120:], y=LABELS[120:])
     start = presets.fresh_stack(StackSpec(toys.SHAPE, ("flatten", "dense 8", "tanh"), 3), 0)
-    model = fit(start, IMAGES[120:], LABELS[120:], Schedule(12, learning_rate=0.003))
+    model = fit(start, IMAGES[120:], LABELS[120:], Hyperparameters(12, learning_rate=0.003))
     save_classifier(StoredClassifier(model, {"size": 8, "channels": 3}, NAMES), folder / "model")
     return folder
 

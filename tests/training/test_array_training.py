@@ -12,7 +12,8 @@ from detect_jax.data.driving import read_drive, split_by_time
 from detect_jax.models import presets
 from detect_jax.models.stack import Stack
 from detect_jax.models.weights import shapes_of, weights_of
-from detect_jax.training.array_loop import Schedule, fit
+from detect_jax.training.arrays import fit
+from detect_jax.training.loop import Hyperparameters, cosine_decay
 
 
 @pytest.mark.parametrize(
@@ -40,21 +41,23 @@ def test_a_linear_fit_finds_the_least_squares_solution_and_spares_the_original()
     start = presets.fresh_stack(presets.perceptron(3, (), 1), 0)
     before = weights_of(start)["head.kernel"].copy()
     # The batch is larger than the data: its padding must not count.
-    found = weights_of(fit(start, x, y, Schedule(400, 64, 0.1, anneal=True)))
+    found = weights_of(fit(start, x, y, Hyperparameters(400, 64, 0.1, cosine_decay)))
     expected = np.linalg.lstsq(np.column_stack([x, np.ones(50)]), y)[0]
     np.testing.assert_allclose(
         [*found["head.kernel"][:, 0], *found["head.bias"]], expected, 0, 1e-3
     )
     assert np.array_equal(weights_of(start)["head.kernel"], before)
     with pytest.raises(InputError, match="diverged"):
-        fit(start, x * np.nan, y, Schedule(1))
+        fit(start, x * np.nan, y, Hyperparameters(1))
 
 
 def test_dropout_is_on_in_training_and_follows_the_seed():
     x = np.random.default_rng(0).integers(256, size=(1, 3), dtype=np.uint8).repeat(64, axis=0)
     start = presets.fresh_stack(presets.perceptron(3, (16,), 2, dropout=0.5), 0)
     # All rows are alike, so only dropout can tell two seeds apart.
-    runs = [fit(start, x, np.ones(64, int), Schedule(30, 64, 0.02), seed) for seed in (0, 0, 1)]
+    runs = [
+        fit(start, x, np.ones(64, int), Hyperparameters(30, 64, 0.02), seed) for seed in (0, 0, 1)
+    ]
     a, b, c = (weights_of(run)["head.kernel"] for run in runs)
     assert np.array_equal(a, b) and not np.allclose(a, c)
     assert nnx.jit(lambda model: model(x[:1] / 255).argmax())(runs[0]) == 1

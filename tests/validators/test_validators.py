@@ -12,9 +12,6 @@ import detect_jax as dj
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
 from detect_jax.models.pixelcnn import PixelCnn, PixelCnnSpec, log_probability
-from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
-from detect_jax.models.weights import weights_of
-from detect_jax.training import loss_loop
 from detect_jax.validators import deep_knn, study
 from detect_jax.validators.base import Recipe
 from detect_jax.validators.config import validator_from, validator_section
@@ -124,28 +121,6 @@ def test_the_logistic_mixture_is_a_distribution():
     # Summed over green and blue, a colour's chance is that of its red.
     colours = np.stack(np.meshgrid(levels[100], levels, levels), axis=-1).reshape(-1, 3)
     assert np.exp(chance(colours, mixture)).sum() == pytest.approx(grey[100], rel=1e-3)
-
-
-def test_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    def trained(state):
-        start, schedule = Vae(VaeSpec(toys.SHAPE, 24, 6)), loss_loop.Schedule(3)
-        images = blobs.blobs(200)[0]
-        return weights_of(loss_loop.minimise(start, negative_elbo, images, schedule, "", state))
-
-    whole, step, steps = trained(None), loss_loop._step, []
-
-    def dying(*arguments):
-        steps.append(arguments[4])
-        if len(steps) == 4:
-            raise KeyboardInterrupt
-        return step(*arguments)
-
-    monkeypatch.setattr(loss_loop, "_step", dying)
-    monkeypatch.setattr(loss_loop, "_SECONDS_BETWEEN_SAVES", 0)
-    with pytest.raises(KeyboardInterrupt):
-        trained(tmp_path / "state")
-    jax.tree.map(np.testing.assert_array_equal, trained(tmp_path / "state"), whole)
-    assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("seed", range(3))

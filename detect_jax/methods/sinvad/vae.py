@@ -17,7 +17,7 @@ from detect_jax.data.batching import Shape, dataset_fingerprint
 from detect_jax.data.dataset import Dataset
 from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
 from detect_jax.models.weights import fingerprint, weights_of, with_weights
-from detect_jax.training.loss_loop import Schedule, minimise
+from detect_jax.training.arrays import minimise
 from detect_jax.validators.fitting import sampled_images
 
 _SIZES = {"hidden": 1600, "latent": 400, "epochs": 50, "images": 60_000}
@@ -56,7 +56,7 @@ def vae_from(
             return stored[0]
         images = sampled_images(dataset, section.images, shape, shape)
         start = Vae(VaeSpec(shape, section.hidden, section.latent))
-        vae = minimise(start, negative_elbo, images, Schedule(section.epochs), "the VAE", state)
+        vae = minimise(start, negative_elbo, images, "the VAE", state, section.epochs)
         about = {"kind": "vae", "spec": native.spec_to_json(vae.spec), "fingerprint": identity}
         native.save(path, weights_of(vae), about)
         shutil.rmtree(state, ignore_errors=True)

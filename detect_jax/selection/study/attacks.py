@@ -10,7 +10,7 @@ from detect_jax.core.batches import map_in_batches
 from detect_jax.core.jit import tuned_jit
 from detect_jax.selection.retraining import Examples
 from detect_jax.systems.system import DevicePart, System, device_part
-from detect_jax.training.array_loop import losses
+from detect_jax.training.arrays import losses
 
 ATTACKS = ("fgsm", "bim", "pgd")
 STEPS = 10

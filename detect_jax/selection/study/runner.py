@@ -20,7 +20,8 @@ from detect_jax.selection.study import flag_subjects, image_subjects, schema, tr
 from detect_jax.selection.study.subject import Sizes, Subject, setting_of
 from detect_jax.selection.study.trials import Bench, Plan
 from detect_jax.systems.loading import load_system
-from detect_jax.training.array_loop import Schedule, fit
+from detect_jax.training.arrays import fit
+from detect_jax.training.loop import Hyperparameters, cosine_decay
 
 
 class Source(NamedTuple):
@@ -91,8 +92,8 @@ def _run_setting(store: RunStore, bench: Bench, repeats: list[int], advance: Adv
 
 def _model(store: RunStore, name: str, subject: Subject, seed: int) -> Stack:
     if not _has(store, "models", name):
-        schedule = Schedule(subject.epochs, learning_rate=0.002, anneal=True)
-        model = fit(fresh_stack(subject.network, seed), *subject.training, schedule, seed)
+        settings = Hyperparameters(subject.epochs, learning_rate=0.002, schedule=cosine_decay)
+        model = fit(fresh_stack(subject.network, seed), *subject.training, settings, seed)
         flat = {key: [value.ravel()] for key, value in weights_of(model).items()}
         store.write_shard("models", name, {"weights": pa.table(flat)})
 

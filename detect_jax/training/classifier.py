@@ -1,0 +1,146 @@
+"""Trains or fine-tunes a classifier in a work directory, resuming by epoch."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from detect_jax.checkpoints.classifiers import Classifier
+from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.errors import require_positive
+from detect_jax.core.store import RunStore
+from detect_jax.data.batching import Shape, read_batches, shuffled
+from detect_jax.data.dataset import Dataset
+from detect_jax.systems.preprocess import Preprocess
+from detect_jax.training.arrays import losses
+from detect_jax.training.loop import Hyperparameters, train
+from detect_jax.training.state import DataParallel, History
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassifierTraining:
+    """The `training` section."""
+
+    epochs: int = 10
+    batch_size: int = 64
+    learning_rate: float = 0.001
+    weight_decay: float = 0.0001
+    head_only: bool = False
+    patience: int = 0  # stop after this many epochs without a better validation loss; 0 never
+    mirror: bool = False
+    colour_jitter: float = 0.0  # how far each colour's gain and offset vary
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", "learning_rate"):
+            require_positive(f"training.{name}", getattr(self, name))
+        for name in ("weight_decay", "patience", "colour_jitter"):
+            require_positive(f"training.{name}", getattr(self, name), or_zero=True)
+
+
+def train_classifier(
+    store: RunStore,
+    model: Classifier,
+    preprocess: Preprocess,
+    training: Dataset,
+    validation: Dataset,
+    settings: ClassifierTraining,
+    seed: int,
+    output: int | None = None,
+    save: Callable[[Classifier], None] = lambda model: None,
+) -> tuple[Classifier, History]:
+    """Returns the model of the best epoch, and a row for each epoch.
+
+    Args:
+        output: The one logit that the labels are about, if not all.
+        save: Called with the best model so far.
+    """
+    size, shape, key = settings.batch_size, _shape(preprocess), jax.random.key(seed)
+    devices = DataParallel(size)
+
+    def batches(steps: range) -> Iterator[tuple[Any, ...]]:
+        read = read_batches(training, shuffled(len(training), size, seed, steps), shape)
+        return ((*devices.shard(batch), key, step) for step, batch in enumerate(read, steps.start))
+
+    shared = ("epochs", "batch_size", "learning_rate", "weight_decay", "patience")
+    return train(
+        model,
+        _AugmentedLoss(preprocess, settings.mirror, settings.colour_jitter, output),
+        batches,
+        len(training),
+        Hyperparameters(**{name: getattr(settings, name) for name in shared}),
+        if_diverged="Training diverged. Lower training.learning_rate, in a new --workdir.",
+        title="Training steps",
+        trained=nnx.All(nnx.Param, nnx.PathContains("head")) if settings.head_only else nnx.Param,
+        state_path=store.path / "state",
+        validate=lambda latest: evaluate(latest, preprocess, validation, size, output),
+        on_best=save,
+        replicate=devices.replicate,
+    )
+
+
+def evaluate(
+    model: Classifier,
+    preprocess: Preprocess,
+    dataset: Dataset,
+    batch_size: int,
+    output: int | None = None,
+) -> dict[str, float]:
+    order = (np.arange(part.start, part.stop) for part in slices(len(dataset), batch_size))
+    totals = np.zeros(2)
+    for images, labels in read_batches(dataset, order, _shape(preprocess)):
+        assert labels is not None
+        padded = (pad_rows(images, batch_size), pad_rows(labels, batch_size))
+        scores = np.asarray(_scores(model, *padded, preprocess, output))
+        totals += scores[:, : len(images)].sum(axis=1)
+    return dict(zip(("loss", "accuracy"), (totals / len(dataset)).tolist(), strict=True))
+
+
+def _shape(preprocess: Preprocess) -> Shape:
+    """What to read images at: large enough that a crop needs no enlarging."""
+    assert preprocess.size is not None and preprocess.channels is not None
+    height, width = (int(side / preprocess.crop) for side in preprocess.size)
+    return height, width, preprocess.channels
+
+
+def _chosen(logits: jax.Array, output: int | None) -> jax.Array:
+    return logits if output is None else logits[:, output : output + 1]
+
+
+@functools.partial(jax.jit, static_argnames=("preprocess", "output"))
+def _scores(
+    model: Classifier,
+    images: jax.Array,
+    labels: jax.Array,
+    preprocess: Preprocess,
+    output: int | None,
+) -> jax.Array:
+    """[2, n]: losses and hits. Attributes, and two classes with one logit, are a yes or a no."""
+    logits = _chosen(model(preprocess(images / 255)), output)
+    if logits.size == labels.size:
+        hits = ((logits > 0) == labels.reshape(logits.shape)).mean(axis=1)
+    else:
+        hits = logits.argmax(axis=1) == labels
+    return jnp.stack([losses(logits, labels), hits])
+
+
+@dataclasses.dataclass(frozen=True)
+class _AugmentedLoss:
+    preprocess: Preprocess
+    mirror: bool
+    jitter: float
+    output: int | None
+
+    def __call__(self, model: Classifier, batch: tuple[jax.Array, ...]) -> jax.Array:
+        images, labels, key, step = batch
+        key, shape = jax.random.fold_in(key, step), (3, len(images), 1, 1, images.shape[3])
+        flip, gain, offset = jax.random.uniform(key, shape, minval=-1)
+        images = images / 255
+        if self.mirror:
+            images = jnp.where(flip[..., :1] > 0, images[:, :, ::-1], images)
+        images = jnp.clip(images * (1 + self.jitter * gain) + self.jitter / 2 * offset, 0, 1)
+        return losses(_chosen(model(self.preprocess(images)), self.output), labels).mean()

@@ -9,7 +9,7 @@ from flax import nnx
 
 import detect_jax as dj
 from benchmarks.workloads import MEAN, MODEL_SIZE, STD, Workload
-from detect_jax.methods.detect.cases import through_png
+from detect_jax.data.png import through_png
 from detect_jax.models.resnet import ResNet
 from detect_jax.models.weights import with_weights
 from detect_jax.spaces.stylegan2.generator import StyleGAN2

@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmarks.torch_networks import State, TorchGenerator, TorchResNet
 from benchmarks.workloads import Workload
 from detect_jax.core.batches import slices
-from detect_jax.methods.detect.cases import through_png
+from detect_jax.data.png import through_png
 from detect_jax.spaces.edits import Edits
 
 

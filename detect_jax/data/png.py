@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,10 @@ def read_all(paths: Sequence[Path]) -> np.ndarray:
     """[n, h, w, c]. A file that is named twice is read once."""
     images = {path: read(path) for path in dict.fromkeys(paths)}
     return np.stack([images[path] for path in paths])
+
+
+def through_png(images: np.ndarray) -> tuple[list[bytes], np.ndarray]:
+    """The images' files, and the pixels that anyone will read from them."""
+    with ThreadPoolExecutor() as pool:  # zlib releases the interpreter's lock
+        contents = list(pool.map(encode, images))
+        return contents, np.reshape(list(pool.map(decode, contents)), images.shape)

@@ -12,7 +12,8 @@ from detect_jax.core.jit import tuned_jit
 from detect_jax.core.tasks import Task
 from detect_jax.metrics.coverage import active_neurons, scaled_by_layer
 from detect_jax.models.rounding import eight_bit
-from detect_jax.suite.bench import Bench, Seeds
+from detect_jax.suite.harness import Harness
+from detect_jax.suite.seeds import Seeds
 from detect_jax.systems.system import DevicePart, System, device_part
 from detect_jax.validators.base import Validator
 
@@ -34,8 +35,8 @@ class Reading(NamedTuple):
     settled: np.ndarray  # [n]: false while a guiding validator still rejects the image
 
 
-def models_of(bench: Bench) -> tuple[System, ...]:
-    return (bench.system, *bench.others)
+def models_of(harness: Harness) -> tuple[System, ...]:
+    return (harness.system, *harness.others)
 
 
 def confidence_weights(task: Task, seeds: Seeds) -> np.ndarray:
@@ -44,14 +45,14 @@ def confidence_weights(task: Task, seeds: Seeds) -> np.ndarray:
     return (watched * task.polarity(seeds.before)[:, None]).astype(np.float32)
 
 
-def read(bench: Bench, images: np.ndarray, objective: Objective) -> Reading:
+def read(harness: Harness, images: np.ndarray, objective: Objective) -> Reading:
     """The models' answers on the images as their files would be, and the objective's gradient."""
     program = tuned_jit(_read, jax.default_backend())
-    parts = tuple(map(device_part, models_of(bench)))
+    parts = tuple(map(device_part, models_of(harness)))
     size = images_per_batch(max(images.shape[1:3], parts[0].preprocess.size or (1, 1)))
-    bench.queries += len(images)
+    harness.queries += len(images)
     return map_in_batches(
-        lambda *batch: program(parts, bench.guide, bench.validity_weight, *batch),
+        lambda *batch: program(parts, harness.guide, harness.validity_weight, *batch),
         size,
         images,
         *objective,
@@ -88,11 +89,13 @@ def _read(
 class Coverage:
     """How many seeds and cases have covered each neuron. Shards store it, so a run resumes."""
 
-    def __init__(self, bench: Bench, sample: np.ndarray, threshold: float, done: pa.Table) -> None:
-        self._bench, self.threshold = bench, threshold
+    def __init__(
+        self, harness: Harness, sample: np.ndarray, threshold: float, done: pa.Table
+    ) -> None:
+        self._bench, self.threshold = harness, threshold
         self.layers = [
             {name: layer.shape[1] for name, layer in model.activations(sample).items()}
-            for model in models_of(bench)
+            for model in models_of(harness)
         ]
         self.sizes = [sum(layers.values()) for layers in self.layers]
         self.counts = self._counted(done, "seed_neurons") + self._counted(done, "case_neurons")

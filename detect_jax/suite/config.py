@@ -1,5 +1,6 @@
-"""The settings that all generators of tests share, and the bench that they describe."""
+"""The settings that all generators of tests share, and the harness that they describe."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from detect_jax.core.task_settings import task_section
 from detect_jax.core.tasks import Task
 from detect_jax.core.words import listed
 from detect_jax.judges import config as judge
-from detect_jax.suite.bench import Bench
+from detect_jax.suite.harness import Harness
 from detect_jax.systems.config import (
     TRANSPORT_OPTIONS,
     fitted_task,
@@ -25,21 +26,33 @@ from detect_jax.systems.system import System, system_fingerprint, with_readout
 from detect_jax.validators import config as validator
 
 # These settings leave stored shards valid. Files are compared by hash, not by path.
-_MUTABLE_KEYS = (
+MUTABLE_KEYS = (
     *("seeds", "first_seed", "task.class_names", "data.path", "data.labels"),
     *("generator.path", "system.model", "others", *judge.MUTABLE_KEYS, *validator.MUTABLE_KEYS),
     *(f"system.{key}" for key in TRANSPORT_OPTIONS),
 )
 
 
-def generation_sections(kind: str) -> dict[str, Any]:
+def harness_sections(kind: str) -> dict[str, Any]:
     return {
         "system": system_section(),
         "task": task_section() | {"kind": kind},
         "judge": judge.judge_section(),
         "validator": validator.validator_section(),
-        "validity_weight": 0.0,
     }
+
+
+def generation_sections(kind: str) -> dict[str, Any]:
+    return {**harness_sections(kind), "validity_weight": 0.0}
+
+
+def seed_numbers(config: ConfigDict, available: int = 2**32) -> np.ndarray:
+    """Those of an edit space, from `first_seed` on."""
+    require_positive("seeds", config.seeds)
+    require_positive("first_seed", config.first_seed, or_zero=True)
+    if (end := config.first_seed + config.seeds) > 2**32:
+        raise InputError(f"Seeds end at {2**32 - 1}; lower first_seed.")
+    return np.arange(config.first_seed, min(end, available))
 
 
 def model_under_test(config: ConfigDict, method: str, *needs: str) -> tuple[System, Task]:
@@ -74,48 +87,51 @@ def other_models(config: ConfigDict, method: str, *needs: str) -> list[tuple[Sys
     return list(zip(systems, sections, strict=True))
 
 
+def harness_from(
+    config: ConfigDict, store: RunStore, model: tuple[System, Task], samples: np.ndarray
+) -> tuple[Harness, dict[str, Any]]:
+    """Tries the model and the judge on samples [n, h, w, c]. Returns the parts' hashes too."""
+    (system, task), (_, height, width, channels) = model, samples.shape
+    task, shape = fitted_task(task, system, config.system, samples), (height, width, channels)
+    chosen = judge.judge_from(config, store, samples)
+    check = validator.validator_from(config.validator, store, shape, system)
+    hashes = {
+        "system": system_fingerprint(system, shape),
+        "judge": chosen and chosen.identity,
+        "validator": check and check.fingerprint,
+    }
+    tested, judging = with_readout(system, task.readout), chosen.judge if chosen else None
+    return Harness(tested, task, store, judge=judging, validator=check), hashes
+
+
 def begin_generation(
     config: ConfigDict,
     store: RunStore,
     model: tuple[System, Task],
     samples: np.ndarray,
     hashes: dict[str, Any],
-    others: list[tuple[System, ConfigDict]] | None = None,
+    others: Sequence[tuple[System, ConfigDict]] = (),
     mutable: tuple[str, ...] = (),
-) -> Bench:
+) -> Harness:
     """Checks the rest of the config, writes the manifest, and only then fits the validator."""
-    (system, task), (_, height, width, channels) = model, samples.shape
-    shape = (height, width, channels)
-    fitted = fitted_task(task, system, config.system, samples)
-    tested = with_readout(system, fitted.readout)
-    hashes = {**hashes, "system": system_fingerprint(system, shape), "others": []}
-    rivals = []
-    for other, section in others or ():
-        rivals.append(with_readout(other, fitted_task(task, other, section, samples).readout))
-        hashes["others"].append(system_fingerprint(other, shape))
-        if (theirs := rivals[-1](samples).shape[1]) != (own := tested(samples).shape[1]):
+    judge.check_judge(config)
+    require_positive("validity_weight", config.validity_weight, or_zero=True)
+    harness, parts = harness_from(config, store, model, samples)
+    if config.validity_weight and harness.validator is None:
+        raise InputError("validity_weight steers by a validator; set validator.kind or .path too.")
+    harness.validity_weight, hashes = config.validity_weight, {**hashes, **parts, "others": []}
+    for other, section in others:
+        rival = with_readout(other, fitted_task(model[1], other, section, samples).readout)
+        if (theirs := rival(samples).shape[1]) != (own := harness.system(samples).shape[1]):
             raise InputError(
                 f"{model_name(section.model)} has {theirs} outputs and the model under "
                 f"test {own}. Give models of the same task in config.others."
             )
-    judge.check_judge(config)
-    judging = judge.judge_from(config, store, samples)
-    hashes["judge"] = judging and judging.identity
-
-    require_positive("validity_weight", config.validity_weight, or_zero=True)
-    configured = validator.validator_from(config.validator, store, shape, system)
-    if config.validity_weight and configured is None:
-        raise InputError("validity_weight steers by a validator; set validator.kind or .path too.")
-    hashes["validator"] = configured and configured.fingerprint
-    resolved = {"returns": fitted.returns, "validator": configured and configured.kind}
-    begin_run(store, config, {"hashes": hashes, "resolved": resolved}, (*_MUTABLE_KEYS, *mutable))
-    filtering = configured.fitted if configured else None
-    return Bench(
-        tested,
-        fitted,
-        store,
-        tuple(rivals),
-        judging.judge if judging else None,
-        filtering,
-        config.validity_weight,
-    )
+        harness.others += (rival,)
+        hashes["others"].append(system_fingerprint(other, samples.shape[1:]))
+    check = harness.validator
+    resolved = {"returns": harness.task.returns, "validator": check and check.kind}
+    begin_run(store, config, {"hashes": hashes, "resolved": resolved}, (*MUTABLE_KEYS, *mutable))
+    if check:
+        _ = check.fitted  # now, so that the search is not charged for it
+    return harness

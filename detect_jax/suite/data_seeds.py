@@ -9,6 +9,7 @@ from detect_jax.core.tasks import Task
 from detect_jax.data.batching import Shape, read_batch
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.task_labels import as_predictions
+from detect_jax.suite.generation import SeedReader
 from detect_jax.systems.system import System, device_part, working_size
 
 _SAMPLES = 16
@@ -42,6 +43,9 @@ class DataSeeds:
 
     def samples(self) -> np.ndarray:
         return self.images(self.numbers(_SAMPLES))
+
+    def reader(self, labels: np.ndarray) -> SeedReader:
+        return lambda numbers: (self.images(numbers), labels[numbers])
 
     def labels(self, task: Task, outputs: int) -> np.ndarray:
         """[all images], NaN throughout if the data's labels are not this task's."""

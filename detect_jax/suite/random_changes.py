@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from detect_jax.data import png
 from detect_jax.metrics.image import image_distance
-from detect_jax.suite.bench import Bench, Seeds, values_of
+from detect_jax.suite.harness import Harness
+from detect_jax.suite.seeds import Seeds
+from detect_jax.systems.system import values_of
 
 # A seed's row and a source of chance, to one randomly changed image.
 Change = Callable[[int, np.random.Generator], np.ndarray]
@@ -17,7 +19,7 @@ _BISECTIONS = 16
 
 
 def control_columns(
-    bench: Bench, seeds: Seeds, ends: np.ndarray, queries: np.ndarray, change: Change
+    harness: Harness, seeds: Seeds, ends: np.ndarray, queries: np.ndarray, change: Change
 ) -> dict[str, np.ndarray]:
     """Tries as many random changes on each seed as its search made queries.
 
@@ -32,8 +34,10 @@ def control_columns(
             break
         images = png.to_bytes(np.stack([change(row, generators[row]) for row in rows.tolist()]))
         images = images / np.float32(255)
-        faults = bench.alone_flipped(images, values_of(bench.system, images), seeds.rows(rows))
-        faults[faults] = _stand(bench, images[faults], seeds.rows(rows[faults]))
+        faults = harness.alone_flipped(
+            images, values_of(harness.system, images), seeds.before.rows(rows)
+        )
+        faults[faults] = _stand(harness, images[faults])
         first_fault[rows[faults]] = attempt
         if attempt == 1:
             distance[rows] = image_distance(seeds.images[rows], images)
@@ -44,13 +48,13 @@ def control_columns(
     }
 
 
-def _stand(bench: Bench, images: np.ndarray, seeds: Seeds) -> np.ndarray:
+def _stand(harness: Harness, images: np.ndarray) -> np.ndarray:
     """A random flip must pass the validator and the judge, as the search's cases must."""
     if not len(images):
         return np.zeros(0, bool)
-    label = bench.judge.label(images) if bench.judge else np.full(len(images), np.nan)
-    prediction = bench.task.predict(values_of(bench.system, images))
-    return bench.valid(images) & ~bench.task.agrees(prediction, label)
+    label = harness.judge.label(images) if harness.judge else np.full(len(images), np.nan)
+    prediction = harness.task.predict(values_of(harness.system, images))
+    return harness.valid(images) & ~harness.task.agrees(prediction, label)
 
 
 def control_summary(seeds: pa.Table) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ from detect_jax.systems.preprocess import Preprocess
 Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays alike
 HostModel = Callable[[np.ndarray], np.ndarray]
 
-_RAW_BATCH = 256
+_RAW_BATCH, _POPULATION_BATCH = 256, 1024
 _TRIAL_SHAPE = (1, 32, 32, 3)
 
 
@@ -173,6 +173,17 @@ def device_part(system: System, image_shape: tuple[int, ...] | None = None) -> D
     if image_shape is not None:
         system._try_tracing(jax.ShapeDtypeStruct((1, *image_shape), np.float32))
     return system._device
+
+
+def values_of(system: System, images: np.ndarray) -> np.ndarray:
+    """As `system(images)`, in batches that are large enough for a whole population."""
+    if not system.traceable:
+        return system(images)
+    part, run = device_part(system), tuned_jit(_run, jax.default_backend())
+    size = images_per_batch(
+        max(images.shape[1:3], part.preprocess.size or (1, 1)), _POPULATION_BATCH
+    )
+    return map_in_batches(lambda batch: run(part, batch), size, images.astype(np.float32))
 
 
 def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:

@@ -24,9 +24,9 @@ from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.judges import replies
 from detect_jax.judges.base import Vote
 from detect_jax.judges.config import judge_from
-from detect_jax.methods.detect.judging import votes_needed
 from detect_jax.registry import resolved
 from detect_jax.spaces.generator import LatentSpace
+from detect_jax.suite.judging import votes_needed
 from tests import needs, servers, toys
 
 IMAGES = np.random.default_rng(0).random((6, *toys.SHAPE), np.float32)

@@ -13,8 +13,8 @@ from detect_jax.methods.dlfuzz import search as dlfuzz
 from detect_jax.methods.mimicry import search as mimicry
 from detect_jax.methods.sinvad import search as sinvad
 from detect_jax.spaces.generator import LatentSpace, styles_from_w
-from detect_jax.suite.bench import Bench
 from detect_jax.suite.data_seeds import DataSeeds
+from detect_jax.suite.harness import Harness
 from detect_jax.suite.schema import CASES
 from tests import blobs, needs, toys
 
@@ -90,12 +90,12 @@ def test_dlfuzz_goes_on_from_new_coverage(tmp_path, data):
 
 def test_neurons_are_matched_with_their_kernels():
     network = blobs.classifier()
-    bench = Bench(dj.load_system(network), make_task("multiclass"), None)
+    harness = Harness(dj.load_system(network), make_task("multiclass"), None)
     expected = [
         network.weighted["conv0"].kernel[...].mean((0, 1, 2)),
         network.weighted["dense4"].kernel[...].mean(0),
     ]
-    found = dlfuzz.mean_incoming_weights(bench, {"relu1": 4, "features": 24})
+    found = dlfuzz.mean_incoming_weights(harness, {"relu1": 4, "features": 24})
     np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-6)
 
 

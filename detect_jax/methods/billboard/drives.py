@@ -17,8 +17,10 @@ from detect_jax.methods.billboard.search import (
     optimise,
     outputs_with,
 )
-from detect_jax.suite import generation as suite
-from detect_jax.suite.bench import Bench, Found, Search, Seeds, values_of
+from detect_jax.suite.generation import Proposals, Search, generate
+from detect_jax.suite.harness import Harness
+from detect_jax.suite.seeds import Seeds
+from detect_jax.systems.system import values_of
 
 _DESIGNS = pa.schema({"direction": pa.string(), "queries": pa.int64()})
 _RANDOM_PATCHES = 25
@@ -27,7 +29,7 @@ _FRAMES_AT_ONCE = 64
 
 
 def run_billboards(
-    bench: Bench,
+    harness: Harness,
     settings: BillboardSettings,
     scene: Scene,
     size: tuple[int, int],
@@ -35,44 +37,46 @@ def run_billboards(
     angles: np.ndarray,
 ) -> dict[str, Any]:
     """Writes the billboards and the tables, and returns the run's summary."""
-    patches = {d: _designed(bench, settings, scene, size, palette, d) for d in settings.directions}
+    patches = {
+        d: _designed(harness, settings, scene, size, palette, d) for d in settings.directions
+    }
 
-    designs = bench.store.read_shards("billboards", "designs", _DESIGNS)
+    designs = harness.store.read_shards("billboards", "designs", _DESIGNS)
     spent = int(designs["queries"].to_numpy().sum())
     share = spent // (len(patches) * len(angles))
 
-    def find(seeds: Seeds) -> Found:
+    def find(seeds: Seeds) -> Proposals:
         images = [frames_with(patch, scene.rows(seeds.number)) for patch in patches.values()]
         rows = np.tile(np.arange(len(seeds.number)), len(patches))
         about = {"direction": np.repeat(list(patches), len(seeds.number))}
-        return Found(rows, np.concatenate(images), np.full(len(rows), share), about)
+        return Proposals(rows, np.concatenate(images), np.full(len(rows), share), about)
 
-    summary = suite.generate(
-        bench,
+    summary = generate(
+        harness,
         Search(find, _FRAMES_AT_ONCE, keeps_label=True),
         lambda numbers: (scene.frames[numbers], angles[numbers]),
         np.arange(len(angles)),
     )
     summary["queries"] += spent
-    return summary | {"billboards": _measured(bench, scene, palette, patches)}
+    return summary | {"billboards": _measured(harness, scene, palette, patches)}
 
 
 def _designed(
-    bench: Bench,
+    harness: Harness,
     settings: BillboardSettings,
     scene: Scene,
     size: tuple[int, int],
     palette: np.ndarray,
     direction: str,
 ) -> np.ndarray:
-    store, path = bench.store, f"billboards/{direction}.png"
+    store, path = harness.store, f"billboards/{direction}.png"
     if (
         direction
         not in store.read_shards("billboards", "designs", _DESIGNS)["direction"].to_pylist()
     ):
-        before, sign = bench.queries, SIGNS[direction]
+        before, sign = harness.queries, SIGNS[direction]
         with progress_bar(f"Designing the billboard {direction!r}", settings.iterations) as advance:
-            patch = optimise(bench, settings, scene, size, palette, sign, advance)
+            patch = optimise(harness, settings, scene, size, palette, sign, advance)
         store.write_bytes(path, png.encode(patch))
         scale = max(_PRINTED_SIDE // max(size), 1)
         large = png.to_picture(patch).resize(
@@ -80,16 +84,16 @@ def _designed(
         )
         with files.atomic(store.path / f"billboards/{direction}-print.png") as scratch:
             large.save(scratch, "PNG", dpi=(_PRINTED_DPI, _PRINTED_DPI))
-        spent = pa.table([[direction], [bench.queries - before]], _DESIGNS.names)
+        spent = pa.table([[direction], [harness.queries - before]], _DESIGNS.names)
         store.write_shard("billboards", direction, {"designs": spent})
     return png.read(store.path / path)
 
 
 def _measured(
-    bench: Bench, scene: Scene, palette: np.ndarray, patches: dict[str, np.ndarray]
+    harness: Harness, scene: Scene, palette: np.ndarray, patches: dict[str, np.ndarray]
 ) -> dict[str, Any]:
     """For each direction, its billboard beside the best blank and the best random one."""
-    plain = bench.task.predict(values_of(bench.system, scene.frames))
+    plain = harness.task.predict(values_of(harness.system, scene.frames))
     shape, random = next(iter(patches.values())).shape, np.random.default_rng(0)
     controls = {
         "blank": [np.full(shape, colour, np.float32) for colour in palette],
@@ -97,12 +101,12 @@ def _measured(
     }
 
     def errors(patch: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(outputs_with(bench, patch, scene) - plain)
+        return np.nan_to_num(outputs_with(harness, patch, scene) - plain)
 
     def figures(error: np.ndarray) -> dict[str, Any]:
         return {
             "m0": float(np.abs(error).mean()),
-            "m1": float(np.mean(np.abs(error) > bench.task.tolerance)),  # type: ignore[attr-defined]
+            "m1": float(np.mean(np.abs(error) > harness.task.tolerance)),  # type: ignore[attr-defined]
             "mean_error": float(error.mean()),
             "errors": error.round(5).tolist(),
         }

@@ -19,7 +19,12 @@ from detect_jax.methods.billboard.scene import scene_of
 from detect_jax.methods.billboard.search import PALETTE, BillboardSettings
 from detect_jax.models.weights import fingerprint
 from detect_jax.report import outline
-from detect_jax.suite import config as generation
+from detect_jax.suite.config import (
+    begin_generation,
+    generation_sections,
+    model_under_test,
+    require_abilities,
+)
 from detect_jax.systems.system import working_size
 
 _DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
@@ -31,7 +36,7 @@ def defaults() -> dict[str, Any]:
     return {
         "frames": placeholder(str),
         "corners": placeholder(str),
-        **generation.generation_sections("regression"),
+        **generation_sections("regression"),
         "billboard": dataclasses.asdict(BillboardSettings()) | colours,
     }
 
@@ -46,7 +51,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     require_set(config, "frames", "frames/")
     require_set(config, "corners", "corners.csv")
     drive = read_drive_by(config.frames, config.corners)
-    model = generation.model_under_test(config, "DeepBillboard", "gradients")
+    model = model_under_test(config, "DeepBillboard", "gradients")
     frame_size = working_size(drive.frame(0).shape[:2], model[0], _DETAIL)
     scene, size = scene_of(drive, frame_size, painted[0] if len(painted) else None)
 
@@ -54,10 +59,10 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     samples, free = scene.frames[:_SAMPLES], ("frames", "corners")
     # A bare function may show only on images of this size that JAX cannot trace it.
     model[0](samples)
-    generation.require_abilities(model[0], config.system.model, "DeepBillboard", "gradients")
-    bench = generation.begin_generation(config, store, model, samples, hashes, mutable=free)
+    require_abilities(model[0], config.system.model, "DeepBillboard", "gradients")
+    harness = begin_generation(config, store, model, samples, hashes, mutable=free)
     palette = palette if len(palette) else PALETTE
-    summary = run_billboards(bench, settings, scene, size, palette, drive.angles)
+    summary = run_billboards(harness, settings, scene, size, palette, drive.angles)
     store.write_json("summary.json", summary)
     write_billboard_page(store)
     return store.read_json("summary.json")

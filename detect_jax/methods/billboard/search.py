@@ -13,7 +13,7 @@ from detect_jax.core.errors import require_choice, require_positive
 from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import Advance
 from detect_jax.methods.billboard.scene import Scene, show
-from detect_jax.suite.bench import Bench
+from detect_jax.suite.harness import Harness
 from detect_jax.systems.system import DevicePart, device_part
 from detect_jax.validators.base import Validator
 
@@ -51,13 +51,13 @@ def frames_with(patch: np.ndarray, scene: Scene) -> np.ndarray:
     return map_in_batches(lambda *part: program(patch, Scene(*part)), _batch(scene), *scene)
 
 
-def outputs_with(bench: Bench, patch: np.ndarray, scene: Scene) -> np.ndarray:
+def outputs_with(harness: Harness, patch: np.ndarray, scene: Scene) -> np.ndarray:
     """[frames]: the steering angles with the patch on the board."""
-    return _evaluated(bench, patch, scene)[0]
+    return _evaluated(harness, patch, scene)[0]
 
 
 def optimise(
-    bench: Bench,
+    harness: Harness,
     settings: BillboardSettings,
     scene: Scene,
     size: tuple[int, int],
@@ -70,16 +70,16 @@ def optimise(
     low, high = palette.min(axis=0), palette.max(axis=0)
 
     def worth(patch: np.ndarray) -> float:
-        outputs, excess = _evaluated(bench, patch, scene)
-        return float(np.nanmean(sign * outputs - bench.validity_weight * excess))
+        outputs, excess = _evaluated(harness, patch, scene)
+        return float(np.nanmean(sign * outputs - harness.validity_weight * excess))
 
     patch = best = np.full((*size, 3), (low + high) / 2, np.float32)
     current = highest = worth(patch)
     for iteration in range(settings.iterations):
-        heat = settings.temperature * bench.task.tolerance * _COOLING**iteration  # type: ignore[attr-defined]
+        heat = settings.temperature * harness.task.tolerance * _COOLING**iteration  # type: ignore[attr-defined]
         order = random.permutation(count)
         for part in slices(count, settings.batch_size):
-            gradients = _gradients(bench, settings, patch, scene.rows(order[part]), sign)
+            gradients = _gradients(harness, settings, patch, scene.rows(order[part]), sign)
             move = _normalised(merged(gradients, settings.overlap))
             move -= settings.printability * _normalised(_towards_unprintable(patch, palette))
             attempt = np.clip(patch + settings.step * move, low, high)
@@ -129,30 +129,30 @@ def _batch(scene: Scene) -> int:
     return images_per_batch(scene.frames.shape[1:], most=16) * 4
 
 
-def _evaluated(bench: Bench, patch: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    program, models = tuned_jit(_answers, jax.default_backend()), _models(bench)
-    bench.queries += len(scene.frames)
+def _evaluated(harness: Harness, patch: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    program, models = tuned_jit(_answers, jax.default_backend()), _models(harness)
+    harness.queries += len(scene.frames)
     values, excess = map_in_batches(
         lambda *part: program(*models, patch, Scene(*part)), _batch(scene), *scene
     )
-    return bench.task.predict(values), excess
+    return harness.task.predict(values), excess
 
 
 def _gradients(
-    bench: Bench, settings: BillboardSettings, patch: np.ndarray, scene: Scene, sign: int
+    harness: Harness, settings: BillboardSettings, patch: np.ndarray, scene: Scene, sign: int
 ) -> np.ndarray:
     program = tuned_jit(_board_gradients, jax.default_backend())
-    aim = (bench.task.targets[0] if bench.task.targets else 0, sign, bench.validity_weight)
-    bench.queries += len(scene.frames)
+    aim = (harness.task.targets[0] if harness.task.targets else 0, sign, harness.validity_weight)
+    harness.queries += len(scene.frames)
     return map_in_batches(
-        lambda *part: program(*_models(bench), patch, Scene(*part), *aim),
+        lambda *part: program(*_models(harness), patch, Scene(*part), *aim),
         settings.batch_size,
         *scene,
     )
 
 
-def _models(bench: Bench) -> tuple[DevicePart, Validator | None]:
-    return device_part(bench.system), bench.guide
+def _models(harness: Harness) -> tuple[DevicePart, Validator | None]:
+    return device_part(harness.system), harness.guide
 
 
 def _frames(patch: jax.Array, scene: Scene) -> jax.Array:

@@ -7,10 +7,10 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.store import RunStore
-from detect_jax.methods.deepxplore import search
+from detect_jax.methods.deepxplore.search import DeepXploreSettings, find
 from detect_jax.report import outline
 from detect_jax.suite.data_search import data_search_sections, run_coverage_guided
-from detect_jax.suite.page import guided_finding, write_suite_page
+from detect_jax.suite.page import guided_finding
 
 _NAME = "DeepXplore"
 
@@ -19,16 +19,13 @@ def defaults() -> dict[str, Any]:
     return {
         **data_search_sections(),
         "others": placeholder(object),
-        "deepxplore": dataclasses.asdict(search.DeepXploreSettings()),
+        "deepxplore": dataclasses.asdict(DeepXploreSettings()),
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    run_coverage_guided(
-        config, store, _NAME, search, search.DeepXploreSettings(**config.deepxplore)
-    )
-    write_suite_page(store, _NAME, guided_finding(store, _NAME))
-    return store.read_json("summary.json")
+    settings = DeepXploreSettings(**config.deepxplore)
+    return run_coverage_guided(config, store, _NAME, find, settings)
 
 
 def closing_lines(store: RunStore) -> list[str]:

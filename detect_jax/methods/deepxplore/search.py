@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from detect_jax.core.batches import images_per_batch
 from detect_jax.core.errors import require_choice, require_positive
 from detect_jax.core.tasks import Multiclass
 from detect_jax.data import png
 from detect_jax.suite import ascent
-from detect_jax.suite.bench import Bench, Found, Search, Seeds
+from detect_jax.suite.generation import Proposals
+from detect_jax.suite.harness import Harness
 from detect_jax.suite.random_changes import as_far_as, control_columns, noise_like
+from detect_jax.suite.seeds import Seeds
 
 # The published sides, 10 and 6 pixels of 28, as shares of any image.
 _SIDES = {"light": 1.0, "occlusion": 10 / 28, "blackout": 6 / 28}
@@ -34,36 +35,25 @@ class DeepXploreSettings:
             require_positive(f"deepxplore.{name}", getattr(self, name), or_zero=True)
 
 
-def search(
-    bench: Bench, settings: DeepXploreSettings, coverage: ascent.Coverage, shape: tuple[int, ...]
-) -> Search:
-    return Search(
-        lambda seeds: _find(bench, settings, coverage, seeds),
-        images_per_batch(shape),
-        keeps_label=True,
-        holds=bench.alone_flipped,
-    )
-
-
-def _find(
-    bench: Bench, settings: DeepXploreSettings, coverage: ascent.Coverage, seeds: Seeds
-) -> Found:
+def find(
+    harness: Harness, settings: DeepXploreSettings, coverage: ascent.Coverage, seeds: Seeds
+) -> Proposals:
     generators, count = seeds.generators(), len(seeds.number)
     of_seeds = coverage.add(seeds.images)
     neurons = settings.neuron_weight * _uncovered_neurons(coverage, generators)
-    values = np.stack([seeds.values, *(other(seeds.images) for other in bench.others)], axis=1)
+    values = np.stack([seeds.values, *(other(seeds.images) for other in harness.others)], axis=1)
     patches = np.stack([_patch(seeds.images.shape[1:], settings.change, r) for r in generators])
     # Kept unclipped, so that a change of light stays one number.
     images, found, queries = seeds.images.copy(), np.zeros(count, bool), np.zeros(count, int)
     for iteration in range(settings.iterations + 1):
         rows = np.flatnonzero(~found)
-        objective = ascent.Objective(_value_weights(bench, settings, seeds, values), neurons)
-        reading = ascent.read(bench, images[rows], objective.rows(rows))
+        objective = ascent.Objective(_value_weights(harness, settings, seeds, values), neurons)
+        reading = ascent.read(harness, images[rows], objective.rows(rows))
         values[rows], queries[rows] = reading.values, queries[rows] + 1
         before, (own, *theirs) = seeds.before.rows(rows), reading.values.swapaxes(0, 1)
-        found[rows] = (bench.task.margin(own, before) < 0) & reading.settled
+        found[rows] = (harness.task.margin(own, before) < 0) & reading.settled
         if theirs:
-            found[rows] &= bench.any_keeps(theirs, before)
+            found[rows] &= harness.any_keeps(theirs, before)
         if found.all() or iteration == settings.iterations:
             break
         for row, gradient in zip(rows, reading.gradient, strict=True):
@@ -82,12 +72,12 @@ def _find(
 
     rows = np.flatnonzero(found)
     columns = coverage.columns(of_seeds, rows, ends[rows])
-    columns |= control_columns(bench, seeds, ends, queries, at_random)
-    return Found(rows, ends[rows], queries[rows], seed_columns=columns)
+    columns |= control_columns(harness, seeds, ends, queries, at_random)
+    return Proposals(rows, ends[rows], queries[rows], seed_columns=columns)
 
 
 def _value_weights(
-    bench: Bench, settings: DeepXploreSettings, seeds: Seeds, values: np.ndarray
+    harness: Harness, settings: DeepXploreSettings, seeds: Seeds, values: np.ndarray
 ) -> np.ndarray:
     """[n, models, k], given each model's latest values: the gradient of the other models' log
     probability of the seed's answer, less the tested model's margin.
@@ -96,12 +86,12 @@ def _value_weights(
     """
     weights = np.zeros(values.shape, np.float32)
     for model in range(values.shape[1]):
-        own = ascent.confidence_weights(bench.task, seeds)
-        if isinstance(bench.task, Multiclass):
+        own = ascent.confidence_weights(harness.task, seeds)
+        if isinstance(harness.task, Multiclass):
             own[
                 np.arange(len(own)), np.where(own > 0, -np.inf, values[:, model]).argmax(axis=1)
             ] = -1
-        doubt = special.expit(-bench.task.margin(values[:, model], seeds.before))
+        doubt = special.expit(-harness.task.margin(values[:, model], seeds.before))
         weights[:, model] = own * (doubt[:, None] if model else -settings.difference_weight)
     return np.nan_to_num(weights)
 

@@ -4,15 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from detect_jax.core.tasks import Reference, Task
-from detect_jax.data import png
 from detect_jax.engine import root_finding
 from detect_jax.engine.prober import Prober
 from detect_jax.engine.root_finding import Found, Functions, Point
-from detect_jax.methods.detect import cases
-from detect_jax.methods.detect.context import Context, Seeds
+from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.screening import Candidates
 from detect_jax.methods.detect.settings import Boundary
 from detect_jax.suite import schema
+from detect_jax.suite.seeds import Seeds, restored_seeds
 
 # When a file does not flip, go this share of the way back to the end that was seen to.
 _RETREATS = (0.0, 1 / 64, 1 / 8, 1.0)
@@ -46,7 +45,8 @@ def refine(margins: Functions, inside: Point, outside: Point, settings: Boundary
 
 def explore_shard(context: Context, stored: pa.Table, wanted: pa.Table) -> dict[str, pa.Table]:
     """Boundary cases for the `wanted` candidates, whose seeds are `stored` in rising order."""
-    seeds = _restore(context, stored)
+    seeds = restored_seeds(context, stored)
+    seeds = seeds._replace(styles=context.space.styles(seeds.number))
     candidates = Candidates(
         np.searchsorted(seeds.number, schema.column(wanted, "seed")),
         *(schema.column(wanted, name) for name in ("channel", "sensitivity", "unit")),
@@ -68,17 +68,6 @@ def explore_shard(context: Context, stored: pa.Table, wanted: pa.Table) -> dict[
         outcome=outcome,
     )
     return {"attempts": attempts, "cases": recorded}
-
-
-def _restore(context: Context, stored: pa.Table) -> Seeds:
-    number, output, score, margin, prediction, label = (
-        schema.column(stored, name)
-        for name in ("seed", "output", "score", "margin", "prediction", "label")
-    )
-    paths = [context.store.path / path for path in stored["image"].to_pylist()]
-    images = png.read_all(paths)
-    styles = context.space.styles(number)
-    return Seeds(number, styles, images, Reference(output, score), margin, prediction, label)
 
 
 def _bracket(
@@ -103,15 +92,13 @@ def _verify(
     context: Context, seeds: Seeds, candidates: Candidates, found: Found, far: np.ndarray
 ) -> tuple[pa.Table, np.ndarray]:
     """Keeps a case only if its saved file flips the model."""
-
-    def flipped(values: np.ndarray, before: Reference) -> np.ndarray:
-        return context.task.margin(values, before) < 0
-
     tables, kept = [], np.zeros(len(far), bool)
     for checks, share in enumerate(_RETREATS, start=1):
         rows = np.flatnonzero(~kept & ((found.x != far) | (share == 0)))
         edits = candidates.rows(rows).edits((found.x + share * (far - found.x))[rows])
         spent = found.queries[rows] + checks
-        table, kept[rows] = cases.record(context, seeds, edits, "misclassification", flipped, spent)
+        table, kept[rows] = context.record_edits(
+            seeds, edits, "misclassification", context.flipped, spent
+        )
         tables.append(table)
     return pa.concat_tables(tables), kept

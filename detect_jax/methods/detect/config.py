@@ -11,36 +11,30 @@ from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.hosts import hosts_section
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
-from detect_jax.core.task_settings import make_task, task_section
+from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
 from detect_jax.engine.config import checked_precision, engine_section
-from detect_jax.engine.prober import Prober
+from detect_jax.engine.prober import Prober, replace_system
 from detect_jax.judges import config as judge
 from detect_jax.methods.detect import screening
 from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.settings import Boundary, Confidence, DetectSettings, Screening
 from detect_jax.spaces.config import generator_section, space_from
 from detect_jax.spaces.generator import LatentSpace
-from detect_jax.systems.config import (
-    TRANSPORT_OPTIONS,
-    fitted_task,
-    system_from,
-    system_section,
-    task_for,
+from detect_jax.suite.config import (
+    MUTABLE_KEYS,
+    harness_from,
+    harness_sections,
+    model_under_test,
+    seed_numbers,
 )
-from detect_jax.systems.system import System, system_fingerprint, with_readout
-from detect_jax.validators import config as validator
+from detect_jax.systems.system import System
 
-# These settings leave stored shards valid. Weights are compared by hash, not by path.
-MUTABLE_KEYS = (
-    *("seeds", "first_seed", "min_votes", "task.class_names", "hosts."),
-    *("generator.path", "system.model", "photos.path", "photos.max_error"),
+MUTABLE_DETECT_KEYS = (
+    *(*MUTABLE_KEYS, "min_votes", "hosts.", "photos.path", "photos.max_error"),
     *("engine.", "screening.method", "oracles"),  # compared as they resolved
-    *(f"system.{key}" for key in TRANSPORT_OPTIONS),
-    *judge.MUTABLE_KEYS,
-    *validator.MUTABLE_KEYS,
 )
 _SAMPLES = 16  # the same seeds in every run, so that a model is always read the same way
 
@@ -59,10 +53,7 @@ def defaults() -> dict[str, Any]:
         "seeds": 32,
         "first_seed": 0,
         "generator": generator_section(),
-        "system": system_section(),
-        "task": task_section(),
-        "judge": judge.judge_section(),
-        "validator": validator.validator_section(),
+        **harness_sections("binary"),
         "photos": {"path": placeholder(str), "steps": 300, "max_error": 0.1},
         "engine": engine_section(),
         "hosts": hosts_section(),
@@ -79,59 +70,40 @@ def load(config: ConfigDict, store: RunStore) -> Loaded:
     """What needs no weights is checked first."""
     settings = _checked_settings(config)
     photos = open_dataset(config.photos.path) if config.photos.path else None
-    numbers = _numbers(config, photos)
-    system = system_from(config.system)
-    task = task_for(config, system)
+    numbers = seed_numbers(config, len(photos)) if photos else seed_numbers(config)
+    if photos and not len(numbers):
+        raise InputError(f"{config.photos.path} holds {len(photos)} photos; lower first_seed.")
+    system, task = model_under_test(config, "DETECT")
     space = space_from(config)
     screening.check_layers(space.channels, settings.screening)
 
     engine = {key: config.engine[key] for key in ("fast", "batch_size", "memory_gb")}
     # Only a guess at what a model returns needs many samples.
     count = _SAMPLES if config.system.returns == "auto" or config.judge.model else 1
-    samples = Prober(space, system, **engine).render(space.styles(np.arange(count)))
+    prober = Prober(space, system, **engine)
+    samples = prober.render(space.styles(np.arange(count)))
     settings = _with_screening_for(system, settings)
-    task = fitted_task(task, system, config.system, samples)
-    shape = space.image_shape
-    chosen = judge.judge_from(config, store, samples)
-    check = validator.validator_from(config.validator, store, shape, system)
-    identity = {
-        "hashes": {
-            "generator": space.fingerprint(),
-            "system": system_fingerprint(system, shape),
-            "judge": chosen and chosen.identity,
-            "validator": check and check.fingerprint,
-            "photos": photos and dataset_fingerprint(photos),
-        },
-        "resolved": {
-            "screening": settings.screening.method,
-            "oracles": settings.oracles,
-            "judge": judge.judge_kind(config.judge),
-            "returns": task.returns,
-            "precision": settings.precision,
-        },
-        "space": space.channels.described(),
+    harness, hashes = harness_from(config, store, (system, task), samples)
+    replace_system(prober, harness.system)
+    hashes |= {"generator": space.fingerprint(), "photos": photos and dataset_fingerprint(photos)}
+    resolved = {
+        "screening": settings.screening.method,
+        "oracles": settings.oracles,
+        "judge": judge.judge_kind(config.judge),
+        "returns": harness.task.returns,
+        "precision": settings.precision,
     }
-    prober = Prober(space, with_readout(system, task.readout), **engine)
-    parts = (chosen.judge if chosen else None, settings, store, check.accepts if check else None)
-    return Loaded(Context(space, prober, task, *parts), identity, system, numbers, photos, space)
-
-
-def _numbers(config: ConfigDict, photos: Dataset | None) -> np.ndarray:
-    end = config.first_seed + config.seeds
-    if end > 2**32:
-        raise InputError(f"Seeds end at {2**32 - 1}; lower first_seed.")
-    if photos and config.first_seed >= len(photos):
-        raise InputError(f"{config.photos.path} holds {len(photos)} photos; lower first_seed.")
-    return np.arange(config.first_seed, min(end, len(photos)) if photos else end)
+    identity = {"hashes": hashes, "resolved": resolved, "space": space.channels.described()}
+    context = Context(**vars(harness), space=space, prober=prober, settings=settings)
+    return Loaded(context, identity, system, numbers, photos, space)
 
 
 def _checked_settings(config: ConfigDict) -> DetectSettings:
     require_set(config, "generator.path", "G.pkl")
     require_set(config, "system.model", "model.onnx")
-    for key in ("seeds", "photos.steps", "photos.max_error"):
+    for key in ("photos.steps", "photos.max_error"):
         require_positive(key, config[key])
-    for key in ("first_seed", "generator.truncation"):
-        require_positive(key, config[key], or_zero=True)
+    require_positive("generator.truncation", config.generator.truncation, or_zero=True)
     # A target's name may come with the weights.
     make_task(**config.task.to_dict() | {"target": None})
     judge.check_judge(config)

@@ -1,51 +1,35 @@
-"""What the stages of a run share."""
+"""What the stages of a DETECT run share."""
 
-import contextlib
 import dataclasses
 import functools
-import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pyarrow as pa
 
-from detect_jax.core.store import RunStore
-from detect_jax.core.tasks import Reference, Task
+from detect_jax.core.batches import slices
 from detect_jax.engine.prober import Prober
-from detect_jax.judges.base import Judge
 from detect_jax.methods.detect.settings import DetectSettings
 from detect_jax.spaces.base import EditSpace
+from detect_jax.spaces.edits import Edits, select
 from detect_jax.suite import schema
+from detect_jax.suite.cases import Oracle, record
+from detect_jax.suite.harness import Harness
+from detect_jax.suite.seeds import Seeds
+
+_PIXELS_AT_ONCE = 2**23
 
 
-class Seeds(NamedTuple):
-    """The seeds of one shard. An edit's `seed` is a row here, not a seed number."""
+@dataclasses.dataclass(kw_only=True)
+class Context(Harness):
+    """The harness, with an edit space and the one Prober that answers its edits."""
 
-    number: np.ndarray
-    styles: np.ndarray
-    images: np.ndarray  # as saved, in 8 bits
-    before: Reference
-    margin: np.ndarray
-    prediction: np.ndarray
-    label: np.ndarray  # the judge's, or NaN
-
-    def rows(self, rows: np.ndarray) -> "Seeds":
-        return jax.tree.map(lambda column: column[rows], self)
-
-
-@dataclasses.dataclass
-class Context:
     space: EditSpace
-    prober: Prober  # its system's outputs are already read by the task
-    task: Task
-    judge: Judge | None
+    prober: Prober
     settings: DetectSettings
-    store: RunStore
-    is_valid: Callable[[np.ndarray], np.ndarray] | None = None  # a validator, on images
-    costs: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    _not_finite: int = 0
+
+    @property
+    def spent(self) -> int:
+        return self.queries + self.prober.queries
 
     @functools.cached_property
     def units(self) -> np.ndarray:
@@ -55,35 +39,41 @@ class Context:
         return np.ones(self.space.channels.channels, np.float32)
 
     def ask(self, images: np.ndarray) -> np.ndarray:
-        """The model's values on finished images, in float32 and outside the fast path."""
-        assert self.prober.system is not None
-        self.prober.queries += len(images)
-        return self.counted(self.prober.system(images))
+        """In float32 and outside the fast path. Few images come at once, so batches stay small."""
+        self.queries += len(images)
+        return self.counted(self.system(images))
 
     def counted(self, values: np.ndarray) -> np.ndarray:
         """Notes how many rows hold NaN."""
-        self._not_finite += int(np.isnan(values).any(axis=1).sum())
+        self.not_finite += int(np.isnan(values).any(axis=1).sum())
         return values
 
-    @contextlib.contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        started, queries, self._not_finite = time.perf_counter(), self.prober.queries, 0
-        yield
-        self.costs.append(
-            {
-                "stage": name,
-                "queries": self.prober.queries - queries,
-                "seconds": time.perf_counter() - started,
-                "not_finite": self._not_finite,
-            }
-        )
-
-    def commit(self, stage: str, name: str, tables: dict[str, pa.Table]) -> None:
-        """Stores a shard, with what it cost."""
-        costs = pa.Table.from_pylist(self.costs, schema.COSTS)
-        self.store.write_shard(stage, name, {**tables, "costs": costs})
-        self.costs.clear()
-
-
-def original_path(seed: int) -> str:
-    return f"images/{seed:06d}/original.png"
+    def record_edits(
+        self, seeds: Seeds, edits: Edits, oracle: str, holds: Oracle, spent: np.ndarray
+    ) -> tuple[pa.Table, np.ndarray]:
+        """The cases of the edits that satisfy the oracle, and which they were as bool [edits]."""
+        tables, kept = [schema.CASES.empty_table()], np.zeros(len(edits.seed), bool)
+        (height, width, _), channels = self.space.image_shape, self.space.channels
+        for part in slices(len(kept), max(_PIXELS_AT_ONCE // (height * width), 1)):
+            some = select(edits, part)
+            groups, places = channels.locate(some.channel)
+            layers = np.array(channels.names, object)[groups]
+            stems = [
+                f"{layer}_{place}_{oracle}" for layer, place in zip(layers, places, strict=True)
+            ]
+            table, rows, _ = record(
+                self,
+                seeds.rows(some.seed),
+                self.prober.render(seeds.styles, some),
+                holds,
+                stems.__getitem__,
+                layer=layers,
+                channel=some.channel,
+                layer_channel=places,
+                delta=some.delta,
+                oracle=oracle,
+                evaluations=spent[part],
+            )
+            tables.append(table)
+            kept[part.start + rows] = True
+        return pa.concat_tables(tables), kept

@@ -39,7 +39,7 @@ def estimate(context: Context, seeds: int) -> Estimate:
         return prober.gradient(np.repeat(styles, count, axis=0), precision=settings.precision)
 
     # A served model may charge for every query.
-    most = 4096 if prober.system and prober.system.traceable else 32
+    most = 4096 if context.system.traceable else 32
     per_probe = per_screening = _seconds_each(probes, most)
     if settings.screening.method != "finite_difference":
         per_screening = _seconds_each(gradients, most)

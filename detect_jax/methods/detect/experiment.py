@@ -24,7 +24,7 @@ def defaults() -> dict[str, Any]:
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     context, identity, _, numbers, photos, latents = detection.load(config, store)
-    begin_run(store, config, identity, detection.MUTABLE_KEYS)
+    begin_run(store, config, identity, detection.MUTABLE_DETECT_KEYS)
     fitted = None
     if photos:
         fitted = project(

@@ -1,6 +1,5 @@
 """Groups channels that make the same visual change."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import einops
@@ -15,16 +14,22 @@ _SAME_CHANGE = 0.8  # cosine of two channels' difference images
 _THUMBNAIL = 32
 
 
-@dataclasses.dataclass
-class _Group:
-    channels: list[int]
-    signature: np.ndarray
-
-
 def group_channels(context: Context, seeds: np.ndarray, channels: Sequence[int]) -> list[list[int]]:
-    """`channels` come strongest first, and so do those of each group."""
-    signatures = _signatures(context, seeds[:_COMMON_SEEDS], channels)
-    return [group.channels for group in _group(channels, signatures)]
+    """Each channel joins the most alike stronger channel that leads a group, or leads its own.
+
+    `channels` come strongest first, and so do those of each group.
+    """
+    signatures = dict(
+        zip(channels, _signatures(context, seeds[:_COMMON_SEEDS], channels), strict=True)
+    )
+    groups: list[list[int]] = []
+    for channel in channels:
+        alike = [abs(float(signatures[channel] @ signatures[group[0]])) for group in groups]
+        if alike and max(alike) >= _SAME_CHANGE:
+            groups[int(np.argmax(alike))].append(channel)
+        else:
+            groups.append([channel])
+    return groups
 
 
 def thumbnails(context: Context, styles: np.ndarray, edits: Edits) -> np.ndarray:
@@ -61,15 +66,3 @@ def _signatures(context: Context, seeds: np.ndarray, channels: Sequence[int]) ->
     images = einops.reduce(images, pattern, "mean", e=per_seed, y=cell, x=cell)
     change = images[:-1] - images[-1]
     return change / (np.linalg.norm(change, axis=1, keepdims=True) + 1e-12)
-
-
-def _group(channels: Sequence[int], signatures: np.ndarray) -> list[_Group]:
-    """Each channel joins the most alike stronger channel that leads a group, or leads its own."""
-    groups: list[_Group] = []
-    for channel, signature in zip(channels, signatures, strict=True):
-        alike = [abs(float(signature @ group.signature)) for group in groups]
-        if alike and max(alike) >= _SAME_CHANGE:
-            groups[int(np.argmax(alike))].channels.append(channel)
-        else:
-            groups.append(_Group([channel], signature))
-    return groups

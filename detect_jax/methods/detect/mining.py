@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from detect_jax.core.progress import Advance
 from detect_jax.core.tasks import Reference
-from detect_jax.methods.detect import cases, screening
-from detect_jax.methods.detect.context import Context, Seeds, original_path
+from detect_jax.methods.detect import screening
+from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.screening import Candidates
 from detect_jax.spaces.edits import select
 from detect_jax.suite import schema
+from detect_jax.suite.seeds import Seeds, prepare_seeds, seed_table
 
 # Edits this near the threshold are measured again from their files, since rounding may decide.
 _SECOND_LOOK = {"float32": 0.98, "mixed": 0.95, "bfloat16": 0.8}
@@ -18,31 +19,26 @@ _SECOND_LOOK = {"float32": 0.98, "mixed": 0.95, "bfloat16": 0.8}
 def mine_shard(context: Context, numbers: np.ndarray, progress: Advance) -> dict[str, pa.Table]:
     """The shard's tables. `progress` counts seeds, in fractions."""
     with context.stage("seeds"):
-        everyone, status = _prepare(context, numbers)
+        styles = context.space.styles(numbers)
+        images = context.prober.render(styles)
+        everyone, status = prepare_seeds(context, numbers, images, skip_wrong=False)
     rows = np.flatnonzero(status == "tested")
-    seeds = everyone.rows(rows)
-    meter = _Meter(progress, len(numbers), len(rows) * queries_per_seed(context))
+    seeds = everyone._replace(styles=styles).rows(rows)
+    per_query = len(numbers) / (len(rows) * queries_per_seed(context) + 1)
+
+    def advance(queries: float) -> None:
+        progress(queries * per_query)
+
     with context.stage("screening"):
-        candidates = _screen(context, seeds, meter.advance)
+        candidates = _screen(context, seeds, advance)
     status[np.delete(rows, candidates.row)] = "insensitive"
 
     margin, found = None, schema.CASES.empty_table()
     if context.settings.uses("confidence") and len(candidates.row):
         with context.stage("mining"):
-            margin, found = _mine(context, seeds, candidates, meter.advance)
-    meter.finish()
+            margin, found = _mine(context, seeds, candidates, advance)
     return {
-        "seeds": schema.table(
-            schema.SEEDS,
-            seed=numbers,
-            status=status,
-            output=everyone.before.output,
-            score=everyone.before.score,
-            margin=everyone.margin,
-            prediction=np.where(status == "not_finite", np.nan, everyone.prediction),
-            label=everyone.label,
-            image=[original_path(number) for number in numbers],
-        ),
+        "seeds": seed_table(everyone, status),
         "candidates": schema.table(
             schema.CANDIDATES,
             seed=seeds.number[candidates.row],
@@ -53,27 +49,6 @@ def mine_shard(context: Context, numbers: np.ndarray, progress: Advance) -> dict
         ),
         "cases": found,
     }
-
-
-def _prepare(context: Context, numbers: np.ndarray) -> tuple[Seeds, np.ndarray]:
-    task, styles = context.task, context.space.styles(numbers)
-    contents, images = cases.through_png(context.prober.render(styles))
-    for number, content in zip(numbers, contents, strict=True):
-        context.store.write_bytes(original_path(number), content)
-    values = context.ask(images)
-    before = task.reference(values)
-    margin = task.margin(values, before)
-    label = context.judge.label(images) if context.judge else np.full(len(numbers), np.nan)
-    status = np.select(
-        [
-            np.isnan(margin),
-            ~task.testable(values),
-            np.isnan(label) & bool(context.judge),
-        ],
-        ["not_finite", "off_target", "ambiguous"],
-        "tested",
-    ).astype(object)
-    return Seeds(numbers, styles, images, before, margin, task.predict(values), label), status
 
 
 def screened_channels(context: Context) -> np.ndarray:
@@ -117,35 +92,21 @@ def _mine(
     context: Context, seeds: Seeds, candidates: Candidates, progress: Advance
 ) -> tuple[np.ndarray, pa.Table]:
     """Every candidate's margin after a full step, and the cases of those that are influential."""
-    task, settings, precision = (
-        context.task,
-        context.settings.confidence,
-        context.settings.precision,
-    )
+    task, settings = context.task, context.settings.confidence
+    precision = context.settings.precision
 
-    def influential(values: np.ndarray, before: Reference, share: float = 1.0) -> np.ndarray:
+    def influence(values: np.ndarray, before: Reference) -> np.ndarray:
         effect = task.effect(values, before)
-        return (np.abs(effect) if settings.absolute else effect) > share * settings.threshold
+        return np.abs(effect) if settings.absolute else effect
+
+    def holds(images: np.ndarray, values: np.ndarray, before: Reference) -> np.ndarray:
+        return influence(values, before) > settings.threshold
 
     edits, before = candidates.edits(settings.step), seeds.before.rows(candidates.row)
     values = context.prober.evaluate(seeds.styles, edits, precision=precision, progress=progress)
-    likely = influential(context.counted(values), before, _SECOND_LOOK[precision])
-    unrefined = np.zeros(likely.sum(), int)
-    found, _ = cases.record(
-        context, seeds, select(edits, likely), "confidence", influential, unrefined
+    likely = (
+        influence(context.counted(values), before) > _SECOND_LOOK[precision] * settings.threshold
     )
+    unrefined = np.zeros(likely.sum(), int)
+    found, _ = context.record_edits(seeds, select(edits, likely), "confidence", holds, unrefined)
     return task.margin(values, before), found
-
-
-class _Meter:
-    """Spreads a shard's seeds over the queries that it expects to make."""
-
-    def __init__(self, progress: Advance, seeds: int, queries: int) -> None:
-        self._progress, self._left, self._per_query = progress, float(seeds), seeds / (queries + 1)
-
-    def advance(self, queries: float) -> None:
-        self._left -= queries * self._per_query
-        self._progress(queries * self._per_query)
-
-    def finish(self) -> None:
-        self._progress(self._left)

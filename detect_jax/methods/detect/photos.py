@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax.core import hosts
-from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError
-from detect_jax.core.progress import progress_bar
+from detect_jax.core.progress import Advance
 from detect_jax.data import png
 from detect_jax.data.batching import read_batch
 from detect_jax.data.dataset import Dataset
-from detect_jax.methods.detect.context import Context, original_path
+from detect_jax.methods.detect.context import Context
 from detect_jax.metrics.image import image_distance
 from detect_jax.spaces.generator import LatentSpace
 from detect_jax.spaces.projection import Projector
 from detect_jax.suite import schema
+from detect_jax.suite.harness import Shard
+from detect_jax.suite.seeds import original_path
 
 
 def project(
@@ -30,17 +30,15 @@ def project(
 ) -> pa.Table:
     """Makes the photos `numbers` the context's seeds, and returns how each one fared."""
     stored = context.store.read_shards("projection", "photos", schema.PROJECTIONS)
-    hosts.wait_for_all("planning")
-    if len(mine := hosts.my_share(np.setdiff1d(numbers, schema.column(stored, "seed")))):
+    if len(waiting := np.setdiff1d(numbers, schema.column(stored, "seed"))):
         projector = Projector(latents, steps)
-        with progress_bar("Projecting photos", len(mine)) as advance:
-            for part in slices(len(mine), projector.batch):
-                with context.stage("projection"):
-                    table = _projected(context, projector, photos, mine[part])
-                name = f"{mine[part][0]:06d}-{mine[part][-1]:06d}"
-                context.commit("projection", name, {"photos": table})
-                advance(len(table))
-    hosts.wait_for_all("projection")
+
+        def shard(some: np.ndarray, _: Advance) -> Shard:
+            with context.stage("projection"):
+                table = _projected(context, projector, photos, some)
+            return f"{some[0]:06d}-{some[-1]:06d}", {"photos": table}
+
+        context.in_shards("projection", "Projecting photos", waiting, projector.batch, shard)
 
     stored = context.store.read_shards("projection", "photos", schema.PROJECTIONS)
     stored = stored.filter(pc.field("seed").isin(numbers)).sort_by("seed")

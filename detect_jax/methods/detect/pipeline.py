@@ -1,23 +1,22 @@
 """DETECT from seeds to cases (paper, Fig. 3), in shards that a later run picks up."""
 
 import hashlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax.core import hosts
-from detect_jax.core.batches import slices
-from detect_jax.core.progress import progress_bar
-from detect_jax.core.tasks import Task
+from detect_jax.core.progress import Advance
 from detect_jax.engine.prober import seeds_at_once
-from detect_jax.methods.detect import boundary, judging, mining, voting
+from detect_jax.methods.detect import boundary, mining
 from detect_jax.methods.detect.context import Context
-from detect_jax.suite import schema
+from detect_jax.suite import judging, schema, voting
+from detect_jax.suite.cases import with_errors
 from detect_jax.suite.corrections import Corrections
+from detect_jax.suite.harness import Shard
 from detect_jax.suite.schema import column
+from detect_jax.suite.seeds import labels_by_seed
 
 _QUERIES_PER_SHARD = 20_000  # bounds what a stop can lose
 
@@ -39,12 +38,13 @@ def detect(context: Context, numbers: np.ndarray) -> Results:
         table = context.store.read_shards(stage, name, columns)
         return table.filter(pc.field("seed").isin(numbers))
 
-    _mine(context, numbers, done=column(stored("mining", "seeds", schema.SEEDS), "seed"))
+    _mine(context, np.setdiff1d(numbers, column(stored("mining", "seeds", schema.SEEDS), "seed")))
     seeds = stored("mining", "seeds", schema.SEEDS).sort_by("seed")
-    labels = dict(zip(column(seeds, "seed").tolist(), column(seeds, "label"), strict=True))
+    labels = labels_by_seed(seeds)
+    asking = (labels, context.space.image_shape, context.settings.min_votes)
     tested = column(seeds.filter(pc.field("status") == "tested"), "seed")
     mined, corrections = stored("mining", "cases", schema.CASES), Corrections.read(context.store)
-    known = judging.judgements(context, mined, labels)
+    known = judging.judgements(context, mined, *asking)
     mined = judging.with_votes(mined, known)
     judged = voting.verdicts(voting.ballots(mined, tested), context.settings.min_votes)
     verdicts = judged | {c: name for c, name in corrections.verdicts.items() if c in judged}
@@ -56,10 +56,10 @@ def detect(context: Context, numbers: np.ndarray) -> Results:
     attempts = stored("boundary", "attempts", schema.ATTEMPTS)
     explored = stored("boundary", "cases", schema.CASES)
     explored = explored.filter(_among(explored, wanted))
-    known |= judging.judgements(context, explored, labels)
+    known |= judging.judgements(context, explored, *asking)
 
     cases = judging.with_verdicts(pa.concat_tables([mined, explored]), known, judged, labels)
-    cases = _with_errors(corrections.applied(cases, labels), context.task)
+    cases = with_errors(corrections.applied(cases, labels), context.task)
     return Results(
         seeds,
         cases.sort_by([(key, "ascending") for key in ("seed", "oracle", "channel")]),
@@ -69,21 +69,6 @@ def detect(context: Context, numbers: np.ndarray) -> Results:
         verdicts,
         len(corrections),
     )
-
-
-def _with_errors(cases: pa.Table, task: Task) -> pa.Table:
-    label = column(cases, "label")
-    wrong = ~task.agrees(column(cases, "prediction_after"), label)
-    return schema.with_columns(cases, wrong=np.ma.masked_array(wrong, np.isnan(label)).tolist())
-
-
-def _mine(context: Context, numbers: np.ndarray, done: np.ndarray) -> None:
-    shards = _my_shards(context, np.setdiff1d(numbers, done))
-    with progress_bar("Screening and mining seeds", sum(map(len, shards))) as advance:
-        for shard in shards:
-            tables = mining.mine_shard(context, shard, advance)
-            context.commit("mining", f"{shard[0]:06d}-{shard[-1]:06d}", tables)
-    hosts.wait_for_all("mining")
 
 
 def _worth_exploring(context: Context, candidates: pa.Table, verdicts: dict[int, str]) -> pa.Table:
@@ -97,26 +82,29 @@ def _worth_exploring(context: Context, candidates: pa.Table, verdicts: dict[int,
     return candidates.filter(np.isin(column(candidates, "channel"), relevant))
 
 
+def _mine(context: Context, numbers: np.ndarray) -> None:
+    def shard(some: np.ndarray, advance: Advance) -> Shard:
+        return f"{some[0]:06d}-{some[-1]:06d}", mining.mine_shard(context, some, advance)
+
+    context.in_shards("mining", "Screening and mining seeds", numbers, _shard_size(context), shard)
+
+
 def _explore(context: Context, seeds: pa.Table, wanted: pa.Table) -> None:
-    shards = _my_shards(context, np.unique(column(wanted, "seed")))
-    with progress_bar("Finding boundaries of seeds", sum(map(len, shards))) as advance:
-        for shard in shards:
-            inside = pc.field("seed").isin(shard)
-            candidates = wanted.filter(inside)
-            tables = boundary.explore_shard(context, seeds.filter(inside), candidates)
-            # The same seeds come back with other channels when a run is extended.
-            tag = hashlib.sha256(_pairs(candidates).tobytes()).hexdigest()[:8]
-            context.commit("boundary", f"{shard[0]:06d}-{shard[-1]:06d}-{tag}", tables)
-            advance(len(shard))
-    hosts.wait_for_all("boundary")
+    def shard(some: np.ndarray, _: Advance) -> Shard:
+        inside = pc.field("seed").isin(some)
+        candidates = wanted.filter(inside)
+        tables = boundary.explore_shard(context, seeds.filter(inside), candidates)
+        # The same seeds come back with other channels when a run is extended.
+        tag = hashlib.sha256(_pairs(candidates).tobytes()).hexdigest()[:8]
+        return f"{some[0]:06d}-{some[-1]:06d}-{tag}", tables
+
+    numbers, size = np.unique(column(wanted, "seed")), _shard_size(context)
+    context.in_shards("boundary", "Finding boundaries of seeds", numbers, size, shard)
 
 
-def _my_shards(context: Context, numbers: np.ndarray) -> Sequence[np.ndarray]:
-    # Every host must have read the store before any of them adds to it.
-    hosts.wait_for_all("planning")
-    mine = hosts.my_share(numbers)
+def _shard_size(context: Context) -> int:
     bounded = max(_QUERIES_PER_SHARD // mining.queries_per_seed(context), 1)
-    return [mine[part] for part in slices(len(mine), min(seeds_at_once(context.prober), bounded))]
+    return min(seeds_at_once(context.prober), bounded)
 
 
 def _pairs(table: pa.Table) -> np.ndarray:

@@ -6,22 +6,21 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from detect_jax.core.store import RunStore
-from detect_jax.methods.dlfuzz import search
+from detect_jax.methods.dlfuzz.search import DLFuzzSettings, find
 from detect_jax.report import outline
 from detect_jax.suite.data_search import data_search_sections, run_coverage_guided
-from detect_jax.suite.page import guided_finding, write_suite_page
+from detect_jax.suite.page import guided_finding
 
 _NAME = "DLFuzz"
 
 
 def defaults() -> dict[str, Any]:
-    return {**data_search_sections(), "dlfuzz": dataclasses.asdict(search.DLFuzzSettings())}
+    return {**data_search_sections(), "dlfuzz": dataclasses.asdict(DLFuzzSettings())}
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    run_coverage_guided(config, store, _NAME, search, search.DLFuzzSettings(**config.dlfuzz))
-    write_suite_page(store, _NAME, guided_finding(store, _NAME))
-    return store.read_json("summary.json")
+    settings = DLFuzzSettings(**config.dlfuzz)
+    return run_coverage_guided(config, store, _NAME, find, settings)
 
 
 def closing_lines(store: RunStore) -> list[str]:

@@ -6,15 +6,16 @@ import re
 
 import numpy as np
 
-from detect_jax.core.batches import images_per_batch
 from detect_jax.core.errors import require_choice, require_positive
 from detect_jax.core.tasks import Multiclass
 from detect_jax.data import png
 from detect_jax.metrics.coverage import scaled_by_layer
 from detect_jax.models.weights import weights_of
 from detect_jax.suite import ascent
-from detect_jax.suite.bench import Bench, Found, Search, Seeds
+from detect_jax.suite.generation import Proposals
+from detect_jax.suite.harness import Harness
 from detect_jax.suite.random_changes import control_columns, noise_like
+from detect_jax.suite.seeds import Seeds
 from detect_jax.systems.system import device_part
 
 _STRATEGIES = ("often", "rarely", "weights", "threshold")
@@ -40,29 +41,15 @@ class DLFuzzSettings:
             require_positive(f"dlfuzz.{name}", getattr(self, name), or_zero=True)
 
 
-def search(
-    bench: Bench, settings: DLFuzzSettings, coverage: ascent.Coverage, shape: tuple[int, ...]
-) -> Search:
-    heaviness = mean_incoming_weights(bench, coverage.layers[0])
-    return Search(
-        lambda seeds: _find(bench, settings, coverage, heaviness, seeds),
-        images_per_batch(shape),
-        keeps_label=True,
-    )
-
-
-def _find(
-    bench: Bench,
-    settings: DLFuzzSettings,
-    coverage: ascent.Coverage,
-    heaviness: np.ndarray,
-    seeds: Seeds,
-) -> Found:
+def find(
+    harness: Harness, settings: DLFuzzSettings, coverage: ascent.Coverage, seeds: Seeds
+) -> Proposals:
+    heaviness = mean_incoming_weights(harness, coverage.layers[0])
     generators, count = seeds.generators(), len(seeds.number)
     of_seeds = coverage.add(seeds.images)
     known = np.tile(coverage.counts > 0, (count, 1))  # each seed's fuzzing adds to its own row
     queues = [collections.deque([image]) for image in seeds.images]
-    weights, queries = _value_weights(bench, seeds), np.zeros(count, int)
+    weights, queries = _value_weights(harness, seeds), np.zeros(count, int)
     ends, cases, faulty = seeds.images.copy(), [], np.zeros(count, bool)
     reach = settings.requeue_distance**2 * np.square(seeds.images).sum(axis=(1, 2, 3))
 
@@ -71,17 +58,19 @@ def _find(
         if not len(rows):
             break
         images = np.stack([queues[row].popleft() for row in rows])
-        levels = _levels(bench, images) if settings.strategy == "threshold" else [None] * len(rows)
+        levels = (
+            _levels(harness, images) if settings.strategy == "threshold" else [None] * len(rows)
+        )
         neurons = [
             _chosen_neurons(settings, coverage.counts, heaviness, level, generators[row])
             for row, level in zip(rows, levels, strict=True)
         ]
         objective = ascent.Objective(weights[rows, None], np.stack(neurons))
         for iteration in range(settings.iterations + 1):
-            reading = ascent.read(bench, images, objective)
+            reading = ascent.read(harness, images, objective)
             queries[rows] += 1
             files = png.to_bytes(images) / np.float32(255)
-            margin = bench.task.margin(reading.values[:, 0], seeds.before.rows(rows))
+            margin = harness.task.margin(reading.values[:, 0], seeds.before.rows(rows))
             done, active = (margin < 0) & reading.settled, reading.neurons > settings.threshold
             near = np.square(files - seeds.images[rows]).sum(axis=(1, 2, 3)) < reach[rows]
             for place in np.flatnonzero(near & ~done & (active & ~known[rows]).any(axis=1)):
@@ -101,22 +90,22 @@ def _find(
     images = np.array([case[1] for case in cases], np.float32).reshape(-1, *ends.shape[1:])
     columns = coverage.columns(of_seeds, rows, images)
     columns |= control_columns(
-        bench, seeds, ends, queries, lambda row, r: noise_like(seeds.images[row], ends[row], r)
+        harness, seeds, ends, queries, lambda row, r: noise_like(seeds.images[row], ends[row], r)
     )
-    return Found(rows, images, spent, seed_columns=columns)
+    return Proposals(rows, images, spent, seed_columns=columns)
 
 
-def _value_weights(bench: Bench, seeds: Seeds) -> np.ndarray:
+def _value_weights(harness: Harness, seeds: Seeds) -> np.ndarray:
     """Half of the next four classes' logits, less the top one's."""
-    weights = -ascent.confidence_weights(bench.task, seeds)
-    if isinstance(bench.task, Multiclass):
+    weights = -ascent.confidence_weights(harness.task, seeds)
+    if isinstance(harness.task, Multiclass):
         rivals = np.argsort(-seeds.values, axis=1, kind="stable")[:, 1 : 1 + _RIVALS]
         np.put_along_axis(weights, rivals, _RIVAL_WEIGHT, axis=1)
     return weights
 
 
-def _levels(bench: Bench, images: np.ndarray) -> list[np.ndarray]:
-    return list(scaled_by_layer(bench.system.activations(images).values()))
+def _levels(harness: Harness, images: np.ndarray) -> list[np.ndarray]:
+    return list(scaled_by_layer(harness.system.activations(images).values()))
 
 
 def _chosen_neurons(
@@ -145,9 +134,9 @@ def _chosen_neurons(
     return _NEURON_WEIGHT * weights
 
 
-def mean_incoming_weights(bench: Bench, layers: dict[str, int]) -> np.ndarray:
+def mean_incoming_weights(harness: Harness, layers: dict[str, int]) -> np.ndarray:
     """[neurons]. Each layer takes the next kernel of its width; a layer without one gets -inf."""
-    weights = weights_of(device_part(bench.system).module)
+    weights = weights_of(device_part(harness.system).module)
     names = [n for n in weights if n.endswith("kernel") and not n.startswith("head.")]
     names.sort(key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
     kernels, means = iter(weights[name] for name in names), []

@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.errors import require_positive
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.engine.whole_images import whole_images
 from detect_jax.methods.mimicry.search import MimicrySettings, require_optimiser, search
 from detect_jax.report import outline
 from detect_jax.spaces.config import generator_section, space_from
-from detect_jax.suite import config as generation
-from detect_jax.suite import generation as suite
+from detect_jax.suite.config import (
+    begin_generation,
+    generation_sections,
+    model_under_test,
+    seed_numbers,
+)
+from detect_jax.suite.generation import generate
 from detect_jax.suite.page import suite_finding, write_suite_page
 
 _SAMPLES = 16
@@ -25,7 +30,7 @@ def defaults() -> dict[str, Any]:
         "seeds": 32,
         "first_seed": 0,
         "generator": generator_section(),
-        **generation.generation_sections("binary"),
+        **generation_sections("binary"),
         "mimicry": dataclasses.asdict(MimicrySettings()),
     }
 
@@ -33,12 +38,10 @@ def defaults() -> dict[str, Any]:
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     settings = MimicrySettings(**config.mimicry)
     require_set(config, "generator.path", "G.pkl")
-    require_positive("seeds", config.seeds)
+    numbers = seed_numbers(config)
     require_positive("generator.truncation", config.generator.truncation)
-    if not 0 <= config.first_seed <= 2**32 - config.seeds:
-        raise InputError(f"first_seed is {config.first_seed}; seeds run from 0 to {2**32 - 1}.")
     require_optimiser()
-    model = generation.model_under_test(config, "Mimicry")
+    model = model_under_test(config, "Mimicry")
     source = space_from(config)
     render = whole_images(source)
 
@@ -46,9 +49,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         return render(source.styles(numbers)), np.full(len(numbers), np.nan)
 
     hashes = {"generator": source.fingerprint()}
-    bench = generation.begin_generation(config, store, model, read(np.arange(_SAMPLES))[0], hashes)
-    numbers = config.first_seed + np.arange(config.seeds)
-    summary = suite.generate(bench, search(bench, settings, source), read, numbers)
+    harness = begin_generation(config, store, model, read(np.arange(_SAMPLES))[0], hashes)
+    summary = generate(harness, search(harness, settings, source), read, numbers)
     store.write_json("summary.json", summary)
     write_suite_page(store, "Mimicry", suite_finding(store, "Mimicry"))
     return store.read_json("summary.json")

@@ -13,7 +13,9 @@ from detect_jax.engine.whole_images import Render, whole_images
 from detect_jax.metrics.image import image_distance
 from detect_jax.spaces.channels import StyleSpace
 from detect_jax.spaces.generator import LatentSpace
-from detect_jax.suite.bench import Bench, Found, Search, Seeds
+from detect_jax.suite.generation import Proposals, Search
+from detect_jax.suite.harness import Harness
+from detect_jax.suite.seeds import Seeds
 
 _PIXELS_AT_ONCE = 2**20
 _RIVAL_DRAWS, _RIVALS_AT_ONCE = 128, 16
@@ -37,10 +39,10 @@ def require_optimiser() -> Any:
     return import_extra("pymoo.algorithms.moo.age2", "mimicry", "Mimicry")
 
 
-def search(bench: Bench, settings: MimicrySettings, source: LatentSpace) -> Search:
+def search(harness: Harness, settings: MimicrySettings, source: LatentSpace) -> Search:
     height, width, _ = source.image_shape
     at_once = int(np.clip(_PIXELS_AT_ONCE // (height * width * settings.population), 1, 8))
-    return Search(lambda seeds: _find(bench, settings, source, seeds), at_once, keeps_label=False)
+    return Search(lambda seeds: _find(harness, settings, source, seeds), at_once, keeps_label=False)
 
 
 def mixed(
@@ -50,11 +52,13 @@ def mixed(
     return (own + genes[:, channels.by_channel("w_index")] * (rival - own)).astype(np.float32)
 
 
-def _find(bench: Bench, settings: MimicrySettings, source: LatentSpace, seeds: Seeds) -> Found:
+def _find(
+    harness: Harness, settings: MimicrySettings, source: LatentSpace, seeds: Seeds
+) -> Proposals:
     count, render = len(seeds.number), whole_images(source)
     any_class = dataclasses.replace(source, label=None)
     rivals, queries = np.transpose(
-        [_rival(bench, any_class, render, seeds.rows([r])) for r in range(count)]
+        [_rival(harness, any_class, render, seeds.rows([r])) for r in range(count)]
     )
     own, theirs = source.styles(seeds.number), any_class.styles(rivals)
     genes = int(source.channels.by_channel("w_index").max()) + 1
@@ -71,8 +75,8 @@ def _find(bench: Bench, settings: MimicrySettings, source: LatentSpace, seeds: S
             mixed(source.channels, own[row], theirs[row], each) for row, each in genomes.items()
         ]
         images = render(np.concatenate(styles))
-        margin = bench.task.margin(bench.ask(images), seeds.before.rows(rows))
-        margin, penalty = np.nan_to_num(margin, nan=1e3), bench.invalidity(images)
+        margin = harness.task.margin(harness.ask(images), seeds.before.rows(rows))
+        margin, penalty = np.nan_to_num(margin, nan=1e3), harness.invalidity(images)
         distance = image_distance(seeds.images[rows], images)
         # For two classes' probabilities, tanh(margin / 2) is the published (p - q) / (p + q).
         costs = np.stack([np.tanh(np.abs(margin) / 2), distance], axis=1) + penalty[:, None]
@@ -90,7 +94,7 @@ def _find(bench: Bench, settings: MimicrySettings, source: LatentSpace, seeds: S
                     best_genes[row] = genomes[row][place - mine[0]]
     rows = np.flatnonzero([np.isfinite(rank[0]) for rank in best])
     about = {"rival_seed": rivals[rows], "mean_mix": best_genes[rows].mean(axis=1)}
-    return Found(rows, best_images[rows], queries[rows], about)
+    return Proposals(rows, best_images[rows], queries[rows], about)
 
 
 def _optimiser(settings: MimicrySettings, genes: int, seed: int) -> Any:
@@ -102,17 +106,17 @@ def _optimiser(settings: MimicrySettings, genes: int, seed: int) -> Any:
     return algorithm.setup(problem, termination=NoTermination(), seed=seed)
 
 
-def _rival(bench: Bench, source: LatentSpace, render: Render, seed: Seeds) -> tuple[int, int]:
+def _rival(harness: Harness, source: LatentSpace, render: Render, seed: Seeds) -> tuple[int, int]:
     """A random seed of the runner-up class, or else the furthest from this one; and the queries."""
     numbers = seed.generators()[0].integers(2**32, size=_RIVAL_DRAWS)
     runner_up = np.argsort(-seed.values[0], kind="stable")[1:2]
     margins: list[float] = []
     for drawn in numbers.reshape(-1, _RIVALS_AT_ONCE):
-        values = bench.ask(render(source.styles(drawn)))
-        margins += list(bench.task.margin(values, seed.before.rows(np.zeros(len(drawn), int))))
+        values = harness.ask(render(source.styles(drawn)))
+        margins += list(harness.task.margin(values, seed.before.rows(np.zeros(len(drawn), int))))
         fits = np.array(margins[-len(drawn) :]) < 0
-        if isinstance(bench.task, Multiclass):
-            fits &= bench.task.predict(values) == runner_up
+        if isinstance(harness.task, Multiclass):
+            fits &= harness.task.predict(values) == runner_up
         if fits.any():
             return drawn[fits.argmax()], len(margins)
     return numbers[np.argmin(np.nan_to_num(margins, nan=np.inf))], len(margins)

@@ -24,9 +24,10 @@ from detect_jax.methods.sinvad.page import sinvad_finding, write_sinvad_page
 from detect_jax.methods.sinvad.search import SinvadSettings, search
 from detect_jax.methods.sinvad.vae import vae_from, vae_section
 from detect_jax.report import outline
-from detect_jax.suite import config as generation
-from detect_jax.suite.data_search import data_search_sections, search_data
+from detect_jax.suite.config import begin_generation, model_under_test, other_models
+from detect_jax.suite.data_search import data_search_sections
 from detect_jax.suite.data_seeds import DataSeeds
+from detect_jax.suite.generation import generate
 from detect_jax.suite.schema import column
 
 _REAL_IMAGES, _SURPRISE_IMAGES = 1000, 5000
@@ -50,8 +51,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     dataset = dataset_from(config)
     by_surprise = settings.goal == "surprise"
     needs = ("activations",) if by_surprise else ()
-    system, task = generation.model_under_test(config, "SINVAD guided by surprise", *needs)
-    others = generation.other_models(config, "SINVAD")
+    system, task = model_under_test(config, "SINVAD guided by surprise", *needs)
+    others = other_models(config, "SINVAD")
     seeds = DataSeeds.for_model(dataset, system)
     samples = seeds.samples()
     outputs = system(samples).shape[1]
@@ -67,27 +68,24 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     hashes = {"data": dataset_fingerprint(dataset), "vae": identity}
     if by_surprise:
         hashes["training"] = dataset_fingerprint(training.dataset)
-    bench = generation.begin_generation(
-        config, store, (system, task), samples, hashes, others, ("vae.",)
-    )
+    harness = begin_generation(config, store, (system, task), samples, hashes, others, ("vae.",))
 
     vae, surprise = make_vae(), None
     if by_surprise:
         known = training.images(training.numbers(_SURPRISE_IMAGES))
-        surprise = surprise_against(bench, known)
-    labels = seeds.labels(bench.task, outputs)
-    summary = search_data(
-        bench, search(bench, settings, vae, surprise), seeds, labels, config.seeds
-    )
+        surprise = surprise_against(harness, known)
+    labels = seeds.labels(harness.task, outputs)
+    latent = search(harness, settings, vae, surprise)
+    summary = generate(harness, latent, seeds.reader(labels), seeds.numbers(config.seeds))
 
     numbers, cases = seeds.numbers(_REAL_IMAGES), store.read_table("cases")
     real = seeds.images(numbers)
     errors = column(cases, "surprise") - settings.surprise if by_surprise and len(cases) else []
     errors = np.abs(errors)[np.isfinite(errors)]
     analysis = {
-        "dropout_variation": indecision(bench, real),
-        "confusion": confusions(bench, real, labels[numbers]),
-        "interpolations": interpolations(bench, vae),
+        "dropout_variation": indecision(harness, real),
+        "confusion": confusions(harness, real, labels[numbers]),
+        "interpolations": interpolations(harness, vae),
         "surprise_error": float(np.median(errors)) if len(errors) else None,
     }
     store.write_json("summary.json", summary | analysis)

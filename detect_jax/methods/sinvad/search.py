@@ -8,10 +8,13 @@ import numpy as np
 
 from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.core.errors import InputError, require_choice, require_positive
-from detect_jax.core.tasks import Multiclass
+from detect_jax.core.tasks import Multiclass, Reference
 from detect_jax.models.rounding import eight_bit
 from detect_jax.models.vae import Vae
-from detect_jax.suite.bench import Bench, Found, Search, Seeds, values_of
+from detect_jax.suite.generation import Proposals, Search
+from detect_jax.suite.harness import Harness
+from detect_jax.suite.seeds import Seeds
+from detect_jax.systems.system import values_of
 from detect_jax.validators.dropout import class_probabilities
 
 GOALS = ("boundary", "targeted", "differential", "surprise")
@@ -45,13 +48,13 @@ class SinvadSettings:
 
 
 def search(
-    bench: Bench, settings: SinvadSettings, vae: Vae, surprise: Surprise | None = None
+    harness: Harness, settings: SinvadSettings, vae: Vae, surprise: Surprise | None = None
 ) -> Search:
-    def holds(images: np.ndarray, values: np.ndarray, seeds: Seeds) -> np.ndarray:
-        return _shortfall(bench, settings, images, values, seeds)[0] < 0
+    def holds(images: np.ndarray, values: np.ndarray, before: Reference) -> np.ndarray:
+        return _shortfall(harness, settings, images, values, before)[0] < 0
 
     return Search(
-        lambda seeds: _find(bench, settings, vae, surprise, seeds),
+        lambda seeds: _find(harness, settings, vae, surprise, seeds),
         images_per_batch(vae.spec.shape, most=32),
         keeps_label=False,
         oracle="surprise" if settings.goal == "surprise" else "misclassification",
@@ -78,8 +81,8 @@ def interpolations(vae: Vae, ends: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _find(
-    bench: Bench, settings: SinvadSettings, vae: Vae, surprise: Surprise | None, seeds: Seeds
-) -> Found:
+    harness: Harness, settings: SinvadSettings, vae: Vae, surprise: Surprise | None, seeds: Seeds
+) -> Proposals:
     origins, generators = encode(vae, seeds.images), seeds.generators()
     count, latent = origins.shape
     queries = np.zeros(count, int)
@@ -87,17 +90,16 @@ def _find(
     def costs_of(rows: np.ndarray, latents: np.ndarray) -> np.ndarray:
         """[rows, members] for latents [rows, members, latent]."""
         images, members = decode(vae, latents.reshape(-1, latent)), latents.shape[1]
-        values = bench.ask(images)
+        values = harness.ask(images)
         queries[rows] += members
         if surprise is not None:
             cost = np.abs(surprise(images, values) - settings.surprise)
         else:
-            # Without its image, which would be copied for every member.
-            own = seeds._replace(images=seeds.number).rows(np.repeat(rows, members))
-            shortfall, factor = _shortfall(bench, settings, images, values, own)
+            own = seeds.before.rows(np.repeat(rows, members))
+            shortfall, factor = _shortfall(harness, settings, images, values, own)
             distance = np.abs(latents - origins[rows, None]).sum(axis=2).ravel()
             cost = np.where(shortfall < 0, factor * distance, _UNMET + shortfall)
-        penalty = bench.invalidity(images)
+        penalty = harness.invalidity(images)
         cost = cost + np.where(penalty > 0, _UNMET / 2 + penalty, 0)
         return np.nan_to_num(cost, nan=2 * _UNMET, posinf=2 * _UNMET).reshape(len(rows), members)
 
@@ -127,8 +129,8 @@ def _find(
     images = decode(vae, winners)
     about = {"latent_distance": np.abs(winners - origins).sum(axis=1).astype(float)}
     if surprise is not None:
-        about["surprise"] = surprise(images, bench.ask(images))
-    return Found(np.arange(count), images, queries, about)
+        about["surprise"] = surprise(images, harness.ask(images))
+    return Proposals(np.arange(count), images, queries, about)
 
 
 def _bred(
@@ -151,25 +153,29 @@ def _bred(
 
 
 def _shortfall(
-    bench: Bench, settings: SinvadSettings, images: np.ndarray, values: np.ndarray, seeds: Seeds
+    harness: Harness,
+    settings: SinvadSettings,
+    images: np.ndarray,
+    values: np.ndarray,
+    before: Reference,
 ) -> tuple[np.ndarray, np.ndarray | float]:
     """How far images are from the goal (negative once there), and the factor on their distance."""
-    task = bench.task
-    margin = task.margin(values, seeds.before)
+    task = harness.task
+    margin = task.margin(values, before)
     if settings.goal == "surprise":
         return np.where(np.isnan(margin), np.nan, -1.0), 1.0
     if settings.goal == "targeted" and isinstance(task, Multiclass):
-        wanted = seeds.before._replace(output=np.full(len(values), settings.target))
+        wanted = before._replace(output=np.full(len(values), settings.target))
         lack = np.maximum(-task.margin(values, wanted), margin)
         return lack, 1.0
     if settings.goal == "differential":
-        theirs = values_of(bench.others[0], images)
-        rows, watched = np.arange(len(values)), seeds.before.output
+        theirs = values_of(harness.others[0], images)
+        rows, watched = np.arange(len(values)), before.output
         factor: np.ndarray | float = 1.0
         if isinstance(task, Multiclass):
             chances = [class_probabilities(task, each)[rows, watched] for each in (values, theirs)]
             factor = 2 + chances[0] - chances[1]
-        return np.maximum(margin, -task.margin(theirs, seeds.before)), factor
+        return np.maximum(margin, -task.margin(theirs, before)), factor
     return margin, 1.0
 
 

@@ -21,7 +21,7 @@ from detect_jax.methods.spray import lrp
 from detect_jax.methods.spray.clustering import SpraySettings, analyse, as_vectors
 from detect_jax.methods.spray.page import heat_picture, spray_finding, write_spray_page
 from detect_jax.report import outline
-from detect_jax.suite import config as generation
+from detect_jax.suite.config import model_under_test, require_abilities
 from detect_jax.suite.data_seeds import DataSeeds
 from detect_jax.systems.config import fitted_task, system_section
 from detect_jax.systems.system import System, system_fingerprint
@@ -51,11 +51,11 @@ def defaults() -> dict[str, Any]:
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     settings = checked_settings(config)
     dataset = dataset_from(config)
-    system, task = generation.model_under_test(config, "LRP", "gradients")
+    system, task = model_under_test(config, "LRP", "gradients")
     source = DataSeeds.for_model(dataset, system)
     task = fitted_task(task, system, config.system, source.samples())
     # A bare function may show only now, on images of this size, that JAX cannot trace it.
-    generation.require_abilities(system, config.system.model, "LRP", "gradients")
+    require_abilities(system, config.system.model, "LRP", "gradients")
     if task.returns != "logits":
         raise InputError(
             f"LRP starts from logits, and the model returns {task.returns}. Give it "

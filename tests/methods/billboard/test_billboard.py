@@ -3,10 +3,16 @@ import pytest
 from PIL import Image
 
 import detect_jax as dj
-from detect_jax.methods.billboard import search as deepbillboard
+from detect_jax.methods.billboard import drives
 from detect_jax.methods.billboard.corners import COLUMNS, read_drive_by
 from detect_jax.methods.billboard.scene import homography, scene_of
-from detect_jax.methods.billboard.search import PALETTE, frames_with, merged, non_printability
+from detect_jax.methods.billboard.search import (
+    PALETTE,
+    SIGNS,
+    frames_with,
+    merged,
+    non_printability,
+)
 from tests import toys
 
 CORNERS = np.array([[4, 5], [17, 2], [5, 15], [18, 20]])
@@ -83,7 +89,7 @@ def test_non_printability_is_a_product_of_distances():
 @pytest.mark.parametrize("overlap", ["max", "sum", "influence"])
 def test_a_billboard_beats_blank_and_random_ones_both_ways(tmp_path, drive, overlap):
     summary, cases = dj.run(config(drive, overlap=overlap), tmp_path), toys.rows(tmp_path)
-    for direction, sign in deepbillboard.SIGNS.items():
+    for direction, sign in SIGNS.items():
         board = summary["billboards"][direction]
         assert sign * board["designed"]["mean_error"] > 3 * max(
             board[n]["m0"] for n in ("blank", "random")
@@ -108,7 +114,7 @@ def test_a_palette_is_kept_to_and_a_design_is_not_repeated(tmp_path, drive, monk
     summary = dj.run(settings, tmp_path)
     with Image.open(tmp_path / "billboards/up.png") as patch:
         assert {colour for _, colour in patch.getcolors()} == {(0, 0, 128), (255, 255, 0)}
-    monkeypatch.delattr(deepbillboard, "optimise")
+    monkeypatch.delattr(drives, "optimise")
     assert dj.run(settings, tmp_path) == summary
     with pytest.raises(dj.InputError, match="by name or as"):
         dj.run(config(drive, palette="navy,yelow"), tmp_path)

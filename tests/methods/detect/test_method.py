@@ -9,11 +9,11 @@ from benchmarks.workloads import Workload
 from detect_jax.core.task_settings import make_task
 from detect_jax.engine.root_finding import Point, false_position, hill_climb
 from detect_jax.judges.classifier import ClassifierJudge
-from detect_jax.methods.detect import screening, voting
+from detect_jax.methods.detect import screening
 from detect_jax.methods.detect.describe import describe_change
 from detect_jax.methods.detect.settings import Screening
 from detect_jax.spaces.channels import ChannelGroup, StyleSpace
-from detect_jax.suite import schema
+from detect_jax.suite import schema, voting
 from tests import toys
 
 

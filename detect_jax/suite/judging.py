@@ -1,4 +1,4 @@
-"""Puts stored cases before the judge (paper, 4.4), and its answers into their table."""
+"""Puts stored cases before the judge (DETECT, 4.4), and its answers into their table."""
 
 import collections
 import hashlib
@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from detect_jax.core import hosts
-from detect_jax.core.batches import slices
-from detect_jax.core.progress import progress_bar
+from detect_jax.core.progress import Advance
 from detect_jax.data import png
 from detect_jax.judges.base import Judge, Vote
-from detect_jax.methods.detect.context import Context
 from detect_jax.suite import schema
+from detect_jax.suite.harness import Harness, Shard
 
 Row = dict[str, Any]
 Judgements = dict[str, Row]  # by a case's image
@@ -22,32 +20,35 @@ _PIXELS_AT_ONCE, _COSTLY_AT_ONCE = 2**22, 64
 _NEEDED = ["seed", "channel", "oracle", "flipped", "valid", "image", "original"]
 
 
-def judgements(context: Context, cases: pa.Table, seed_labels: dict[int, float]) -> Judgements:
+def judgements(
+    harness: Harness,
+    cases: pa.Table,
+    seed_labels: dict[int, float],
+    image_shape: tuple[int, int, int],
+    min_votes: int,
+) -> Judgements:
     """Asks, in rounds, whatever the store lacks about `cases`."""
-    if (judge := context.judge) is None:
+    if (judge := harness.judge) is None:
         return {}
     rows = [row for row in cases.select(_NEEDED).to_pylist() if row["valid"] is not False]
     rows.sort(key=lambda row: (row["seed"], row["channel"]))
-    height, width, _ = context.space.image_shape
+    height, width, _ = image_shape
     size = max(_PIXELS_AT_ONCE // (height * width), 16)
     size = min(size, _COSTLY_AT_ONCE) if judge.costly else size
+
+    def shard(places: np.ndarray, _: Advance) -> Shard:
+        with harness.stage("judging"):
+            table = _ask(harness, judge, [wanted[place] for place in places], seed_labels)
+        name = hashlib.sha256(str(table["image"].to_pylist()).encode()).hexdigest()[:16]
+        return name, {"judgements": table}
+
     while True:
-        stored = context.store.read_shards("judging", "judgements", schema.JUDGEMENTS)
+        stored = harness.store.read_shards("judging", "judgements", schema.JUDGEMENTS)
         known = {row["image"]: row for row in stored.to_pylist()}
-        wanted = _open_questions(judge, rows, known, context.settings.min_votes)
+        wanted = _open_questions(judge, rows, known, min_votes)
         if not wanted:
             return {row["image"]: known[row["image"]] for row in rows if row["image"] in known}
-        # Every host must have read the store before any of them adds to it.
-        hosts.wait_for_all("planning")
-        mine = [wanted[index] for index in hosts.my_share(np.arange(len(wanted)))]
-        with progress_bar("Judging cases", len(mine)) as advance:
-            for part in slices(len(mine), size):
-                with context.stage("judging"):
-                    table = _ask(context, judge, mine[part], seed_labels)
-                name = hashlib.sha256(str(table["image"].to_pylist()).encode()).hexdigest()[:16]
-                context.commit("judging", name, {"judgements": table})
-                advance(len(table))
-        hosts.wait_for_all("judging")
+        harness.in_shards("judging", "Judging cases", np.arange(len(wanted)), size, shard)
 
 
 def _open_questions(judge: Judge, rows: list[Row], known: Judgements, min_votes: int) -> list[Row]:
@@ -74,11 +75,11 @@ def votes_needed(votes: list[str], waiting: int, min_votes: int) -> int:
 
 
 def _ask(
-    context: Context, judge: Judge, rows: list[Row], seed_labels: dict[int, float]
+    harness: Harness, judge: Judge, rows: list[Row], seed_labels: dict[int, float]
 ) -> pa.Table:
     """An irrelevant change keeps its original's label; any other is labelled afresh."""
     originals, images = (
-        png.read_all([context.store.path / row[key] for row in rows])
+        png.read_all([harness.store.path / row[key] for row in rows])
         for key in ("original", "image")
     )
     votes = np.full(len(rows), None, object)

@@ -1,4 +1,4 @@
-"""Verdicts on channels by majority vote over seeds (paper, 4.4), and R_relevance (5.2)."""
+"""Verdicts on channels by majority vote over seeds (DETECT, 4.4), and R_relevance (5.2)."""
 
 from typing import NamedTuple
 

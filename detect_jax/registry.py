@@ -43,7 +43,7 @@ EXPERIMENTS = {
 
 def default_config(experiment: str = "detect") -> ConfigDict:
     """An experiment's settings with their defaults, locked against mistyped keys."""
-    return ConfigDict({"experiment": experiment, **_module(experiment).defaults()}).lock()
+    return ConfigDict({"experiment": experiment, **module_of(experiment).defaults()}).lock()
 
 
 def resolved(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
@@ -71,7 +71,7 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
         hosts.connect(**config.hosts)
     with caching(), writing(store):
         try:
-            return _module(config.experiment).run(config, store)
+            return module_of(config.experiment).run(config, store)
         except (MemoryError, jax.errors.JaxRuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -84,14 +84,14 @@ def run_child(parent: RunStore, name: str, settings: ConfigDict | Mapping[str, A
     """Runs or resumes an experiment in `runs/NAME` of a run that is under way."""
     config, store = resolved(settings), RunStore(parent.path / "runs" / name)
     with writing(store):
-        _module(config.experiment).run(config, store)
+        module_of(config.experiment).run(config, store)
     return store
 
 
 def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:
     """Loads everything and tries it, without starting the run. Returns what to print."""
     config, store = resolved(config), RunStore(workdir)
-    if not hasattr(module := _module(config.experiment), "dry_run"):
+    if not hasattr(module := module_of(config.experiment), "dry_run"):
         raise InputError(f"{config.experiment} has no dry run; leave --dry_run out.")
     share_the_gpu()
     with caching(), store.locked():
@@ -100,9 +100,9 @@ def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:
 
 def closing_lines(experiment: str, workdir: PathLike) -> list[str]:
     """What the command line prints when a run ends."""
-    return _module(experiment).closing_lines(RunStore(workdir))
+    return module_of(experiment).closing_lines(RunStore(workdir))
 
 
-def _module(experiment: str) -> ModuleType:
+def module_of(experiment: str) -> ModuleType:
     require_choice("experiment", experiment, EXPERIMENTS)
     return importlib.import_module(f"detect_jax.{EXPERIMENTS[experiment]}")

@@ -69,7 +69,7 @@ def restored(stored: Mapping[str, Any], defaults: dict[str, Any]) -> ConfigDict 
     config = ConfigDict({"experiment": stored["experiment"], **defaults}).lock()
     known = settings_in(config)
     for key, value in flattened(stored).items():
-        if was_object(value):
+        if any(map(was_object, value if key == "others" and isinstance(value, list) else [value])):
             return None
         if key in known and not key.startswith("hosts."):
             assign(config, key, value)

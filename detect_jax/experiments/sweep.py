@@ -11,9 +11,10 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax import registry
 from detect_jax.core import files, hosts, overrides
 from detect_jax.core.errors import InputError, require_choice
-from detect_jax.core.manifest import begin_run, writing
+from detect_jax.core.manifest import begin_run
 from detect_jax.core.overrides import model_name, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
@@ -32,17 +33,13 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     cells = _cells(config)
     # Each run checks its own settings, so the grid itself may grow or change.
     begin_run(store, config, {}, mutable=tuple(set(overrides.settings_in(config)) - {"experiment"}))
-    rows = []
-    for name, (model, target, method) in cells.items():
-        own = ConfigDict({"experiment": "detect", **detect.defaults()})
-        for key, value in overrides.settings_in(config).items():
-            if key != "experiment" and not key.startswith("grid."):
-                overrides.assign(own, key, value)
-        for key, value in zip(_AXES.values(), (model, target, method), strict=True):
-            overrides.assign(own, key, value)
-        inner = RunStore(store.path / "runs" / name)
-        with writing(inner):
-            rows.append(_row(own, detect.run(own, inner), inner, f"runs/{name}"))
+    rows, given = [], overrides.settings_in(config) | {"experiment": "detect"}
+    shared = {key: value for key, value in given.items() if not key.startswith("grid.")}
+    for name, cell in cells.items():
+        child = registry.run_child(
+            store, name, shared | dict(zip(_AXES.values(), cell, strict=True))
+        )
+        rows.append(_row(child, *cell[:2]))
     if hosts.is_leader():
         files.write_csv(store.path / "comparison.csv", rows)
         store.write_json("summary.json", {"runs": rows})
@@ -75,16 +72,15 @@ def _cells(config: ConfigDict) -> dict[str, tuple[Any, ...]]:
     return cells
 
 
-def _row(
-    config: ConfigDict, summary: dict[str, Any], store: RunStore, workdir: str
-) -> dict[str, Any]:
+def _row(store: RunStore, model: Any, target: Any) -> dict[str, Any]:
     def rounded(value: float | None) -> float | None:
         return None if value is None else round(value, 3)
 
+    summary = store.read_json("summary.json")
     low, high = summary["r_relevance_interval"] or (None, None)
     return {
-        "model": model_name(config.system.model),
-        "target": overrides.jsonable(config.task.target),
+        "model": model_name(model),
+        "target": overrides.jsonable(target),
         "method": store.manifest()["resolved"]["screening"],
         "r_relevance": rounded(summary["r_relevance"]),
         "low": rounded(low),
@@ -94,5 +90,5 @@ def _row(
         "boundary_cases": summary["misclassification"]["cases"],
         "queries": summary["queries"],
         "seconds": round(sum(stage["seconds"] for stage in summary["stages"].values()), 1),
-        "workdir": workdir,
+        "workdir": f"runs/{store.path.name}",
     }

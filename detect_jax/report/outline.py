@@ -1,12 +1,13 @@
 """A report as a finding and plain sections of tables, figures and cases."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from detect_jax.core.store import RunStore, flattened
 from detect_jax.core.task_settings import make_task
+from detect_jax.core.tasks import Task
 from detect_jax.report.html import write_page
 from detect_jax.report.pictures import Pictures
 
@@ -36,12 +37,12 @@ def write_outline(
         sections=sections,
         settings={key: value for key, value in settings.items() if value not in (None, [])},
         pictures=Pictures(store),
-        describe=lambda prediction: describer(store)(prediction),
+        describe=lambda prediction: tested_task(store).describe(prediction),
     )
 
 
-def describer(store: RunStore) -> Callable[[float], str]:
-    return make_task(**store.manifest()["config"]["task"]).describe
+def tested_task(store: RunStore) -> Task:
+    return make_task(**store.manifest()["config"]["task"])
 
 
 def tested_model(store: RunStore) -> str:

@@ -1,6 +1,7 @@
 """The report of a generator's run: what it found, against which control, and its cases."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from detect_jax.core.store import RunStore
 from detect_jax.report.html import counted
@@ -28,7 +29,9 @@ def suite_finding(store: RunStore, method: str, details: Sequence[str] = ()) -> 
     ]
     if hashes["validator"]:
         lines.append(f"The validator rejected {summary['invalid']:,}; those are not counted.")
-    if hashes["judge"]:
+    if "corrections" in summary:
+        lines += review_lines(summary)
+    elif hashes["judge"]:
         lines.append(
             f"The judge labelled {summary['labelled']:,}, and the model is wrong on "
             f"{summary['wrong']:,}. Where its new answer is right, the case is not counted."
@@ -42,6 +45,15 @@ def suite_finding(store: RunStore, method: str, details: Sequence[str] = ()) -> 
     if 2 * seeds["already_wrong"] > seeds["total"]:
         lines.append("Check that the data's classes are the model's, and its preprocessing.")
     return lines
+
+
+def review_lines(summary: dict[str, Any]) -> list[str]:
+    if "corrections" not in summary:
+        return []
+    return [
+        f"With {counted(summary['corrections'], 'correction')} from a review, the model is wrong "
+        f"on {summary['wrong']:,} of {counted(summary['labelled'], 'labelled case')}."
+    ]
 
 
 def write_suite_page(

@@ -6,7 +6,7 @@ from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.report.html import counted, new_figure, saved_figure
 from detect_jax.report.outline import Section, tested_model
-from detect_jax.suite.page import write_suite_page
+from detect_jax.suite.page import review_lines, write_suite_page
 
 _PATCHES = {"designed": "DeepBillboard", "blank": "Best blank", "random": "Best random"}
 
@@ -27,7 +27,7 @@ def billboard_finding(store: RunStore) -> list[str]:
     lines.append(f"{counted(summary['cases'], 'case')}, from {summary['queries']:,} model queries.")
     if store.manifest()["hashes"]["validator"]:
         lines.append(f"The validator rejected {summary['invalid']:,} of them.")
-    return lines
+    return lines + review_lines(summary)
 
 
 def write_billboard_page(store: RunStore) -> None:

@@ -33,7 +33,8 @@ def write_report(store: RunStore) -> None:
         usage=usage_lines(run.summary["judge"]),
         settings=_settings(run),
         pictures=pictures,
-        describe=run.task.describe,
+        model=outline.tested_model(store),
+        describe=outline.tested_task(store).describe,
     )
 
 
@@ -48,15 +49,6 @@ def closing_lines(store: RunStore) -> list[str]:
         *usage_lines(run.summary["judge"]),
     ]
     return outline.closing_lines(store, [finding.headline, *body])
-
-
-def write_review_page(store: RunStore) -> None:
-    """Every case by its channel. The images stay in their files, since there are thousands."""
-    run, channels = StoredRun.open(store), collections.defaultdict(list)
-    for case in store.read_table("cases").sort_by("channel").to_pylist():
-        channels[f"{case['layer']}:{case['layer_channel']}"].append(case)
-    values = {"run": run, "channels": channels, "describe": run.task.describe}
-    write_page(store, "suite/review_page.html", "review.html", **values)
 
 
 def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:

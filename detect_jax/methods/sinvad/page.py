@@ -7,7 +7,7 @@ import numpy as np
 from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.report.html import counted, new_figure, saved_figure
-from detect_jax.report.outline import Section, describer, tested_model
+from detect_jax.report.outline import Section, tested_model, tested_task
 from detect_jax.suite.page import suite_finding, write_suite_page
 
 _MOST_CLASSES = 30
@@ -51,7 +51,10 @@ def _heat_maps(store: RunStore, summary: dict[str, Any]) -> str:
         both[:, :2].ravel(), np.repeat(both[:, 2] * (both[:, 0] != both[:, 1]) + 1e-6, 2)
     )
     classes = np.sort(np.argsort(-involved)[: min(np.count_nonzero(involved), _MOST_CLASSES)])
-    names, place = list(map(describer(store), classes)), {c: i for i, c in enumerate(classes)}
+    names, place = (
+        list(map(tested_task(store).describe, classes)),
+        {c: i for i, c in enumerate(classes)},
+    )
     figure = new_figure(9.5, 4.2)
     for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         grid = np.zeros((len(classes), len(classes)))
@@ -66,7 +69,7 @@ def _heat_maps(store: RunStore, summary: dict[str, Any]) -> str:
 
 
 def _paths(store: RunStore, paths: list[dict[str, Any]]) -> str:
-    figure, describe = new_figure(7, 2.1 * len(paths)), describer(store)
+    figure, describe = new_figure(7, 2.1 * len(paths)), tested_task(store).describe
     for axes, path in zip(figure.subplots(len(paths), squeeze=False)[:, 0], paths, strict=True):
         image, steps = png.read(store.path / path["image"]), len(path["pixel"])
         axes.imshow(image.squeeze(), cmap="gray", vmin=0, vmax=1)

@@ -1,103 +1,22 @@
-"""Fine-tunes a suite's model on original data and counterfactuals, and tests it afresh."""
+"""Repairs a suite's model, and has DETECT test it afresh."""
 
-import dataclasses
+import functools
 from typing import Any
 
 from ml_collections import ConfigDict
-from ml_collections.config_dict import placeholder
 
-from detect_jax.checkpoints.classifiers import save_like_source
+from detect_jax import registry
 from detect_jax.core import overrides
-from detect_jax.core.errors import require_positive
-from detect_jax.core.files import file_hash
-from detect_jax.core.manifest import begin_run, writing
-from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
-from detect_jax.core.task_settings import make_task
-from detect_jax.data.batching import dataset_fingerprint
-from detect_jax.data.config import data_section, dataset_from
-from detect_jax.data.dataset import Dataset
 from detect_jax.methods.detect import experiment as detect
-from detect_jax.models.weights import fingerprint, weights_of
-from detect_jax.repair import counterfactuals, mixture
-from detect_jax.repair import page as repair_page
-from detect_jax.repair.tuning import Repair
+from detect_jax.repair import page, pipeline
 from detect_jax.suite.stored import Suite
-from detect_jax.systems.loading import stored_network
-from detect_jax.systems.preprocess import Preprocess
-from detect_jax.training.classifier import ClassifierTraining
-from detect_jax.training.loop import best_epoch
 
-_MUTABLE_KEYS = ("suite", "model", "retest_seeds", "data.path", "data.labels", "test.")
-_MUTABLE_TRAINING_KEYS = ("training.epochs", "training.patience")
-_PAPERS = ClassifierTraining(
-    epochs=20, learning_rate=2e-5, weight_decay=0.0, head_only=True, patience=3
-)
-_TEST_SHARE = 0.2
-
-
-def defaults() -> dict[str, Any]:
-    return {
-        "suite": placeholder(str),
-        "model": placeholder(str),
-        "data": data_section(),
-        "test": data_section() | {"split": "test"},
-        "share": mixture.PAPERS_SHARE,
-        "held_out": 0.2,
-        "training": dataclasses.asdict(_PAPERS),
-        "retest_seeds": 32,
-        "seed": 0,
-    }
+defaults, closing_lines = pipeline.defaults, page.closing_lines
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    require_set(config, "suite", "out")
-    for key in ("seed", "retest_seeds"):
-        require_positive(key, config[key], or_zero=True)
-    recipe, suite = ClassifierTraining(**config.training), Suite.open(config.suite)
-    task, section = make_task(**suite.config["task"]), suite.config["system"]
-    parts = counterfactuals.split_by_seed(suite, config.held_out, config.seed)
-    summary: dict[str, Any] = {"cases": {name: len(part) for name, part in parts._asdict().items()}}
-    model = config.model or section["model"]
-    start = None if overrides.was_object(model) else stored_network(model)
-    if start is None or not (task.classifies and hasattr(start.model, "head")):
-        begin_run(store, config, {}, _MUTABLE_KEYS)
-        counterfactuals.export(suite, parts, task, store.path / "repair_set")
-        return _finished(store, summary | {"model": None})
-
-    steps = {field.name: section.get(field.name) for field in dataclasses.fields(Preprocess)}
-    preprocess = Preprocess().updated(**start.preprocess).updated(**steps)
-    repair = Repair(start, preprocess, task, suite, parts, config.share, recipe, config.seed)
-
-    def labelled(name: str) -> Dataset:
-        dataset = dataset_from(config, name)
-        return mixture.labelled_for(task, start.model.spec.outputs, dataset, config[name].path)
-
-    originals, test = (
-        map(labelled, ("data", "test")) if config.test.path else labelled("data").split(_TEST_SHARE)
-    )
-    hashes = {
-        "start": fingerprint(weights_of(start.model)),
-        "data": dataset_fingerprint(originals),
-        "suite": file_hash(suite.store.path / "cases.parquet"),
-    }
-    begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS + _MUTABLE_TRAINING_KEYS)
-    tuned, history = repair.tuned(store, originals)
-    path = save_like_source(start._replace(model=tuned), store.path / "repaired")
-    summary |= {
-        "model": str(path.relative_to(store.path)),
-        "before": repair.accuracies(start.model, test),
-        "after": repair.accuracies(tuned, test),
-        "test_images": len(test),
-        "best_epoch": best_epoch(history)["epoch"],
-        "history": history,
-    }
-    models = {"before": model, f"after-{best_epoch(history)['epoch']}": path}
-    return _finished(store, summary | {"retest": _retest(config, store, suite, models)})
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return repair_page.closing_lines(store)
+    return pipeline.run(config, store, functools.partial(_retest, config, store))
 
 
 def _retest(
@@ -117,9 +36,7 @@ def _retest(
         }
         if (again := overrides.restored(suite.config | fresh, detect.defaults())) is None:
             return None
-        inner = RunStore(store.path / "runs" / name)
-        with writing(inner):
-            summary = detect.run(again, inner)
+        summary = registry.run_child(store, name, again).read_json("summary.json")
         results[name.partition("-")[0]] = {
             "r_relevance": summary["r_relevance"],
             "spurious": summary["channels"]["spurious"],
@@ -127,9 +44,3 @@ def _retest(
             "workdir": f"runs/{name}",
         }
     return results
-
-
-def _finished(store: RunStore, summary: dict[str, Any]) -> dict[str, Any]:
-    store.write_json("summary.json", summary)
-    repair_page.write_repair_page(store)
-    return store.read_json("summary.json")

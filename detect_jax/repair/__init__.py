@@ -1,1 +1,1 @@
-"""Repairs a model with the cases that DETECT found (paper, 4.4 and 5.4)."""
+"""Repairs a model with a suite's labelled cases (DETECT, 4.4 and 5.4)."""

@@ -9,10 +9,10 @@ from PIL import Image
 from detect_jax.core import files
 from detect_jax.core.progress import progress_bar
 from detect_jax.data import png
-from detect_jax.methods.billboard.scene import Scene
 from detect_jax.methods.billboard.search import (
     SIGNS,
     BillboardSettings,
+    Site,
     frames_with,
     optimise,
     outputs_with,
@@ -29,24 +29,17 @@ _FRAMES_AT_ONCE = 64
 
 
 def run_billboards(
-    harness: Harness,
-    settings: BillboardSettings,
-    scene: Scene,
-    size: tuple[int, int],
-    palette: np.ndarray,
-    angles: np.ndarray,
+    harness: Harness, settings: BillboardSettings, site: Site, angles: np.ndarray
 ) -> dict[str, Any]:
     """Writes the billboards and the tables, and returns the run's summary."""
-    patches = {
-        d: _designed(harness, settings, scene, size, palette, d) for d in settings.directions
-    }
+    patches = {d: _designed(harness, settings, site, d) for d in settings.directions}
 
     designs = harness.store.read_shards("billboards", "designs", _DESIGNS)
     spent = int(designs["queries"].to_numpy().sum())
     share = spent // (len(patches) * len(angles))
 
     def find(seeds: Seeds) -> Proposals:
-        images = [frames_with(patch, scene.rows(seeds.number)) for patch in patches.values()]
+        images = [frames_with(patch, site.scene.rows(seeds.number)) for patch in patches.values()]
         rows = np.tile(np.arange(len(seeds.number)), len(patches))
         about = {"direction": np.repeat(list(patches), len(seeds.number))}
         return Proposals(rows, np.concatenate(images), np.full(len(rows), share), about)
@@ -54,31 +47,24 @@ def run_billboards(
     summary = generate(
         harness,
         Search(find, _FRAMES_AT_ONCE, keeps_label=True),
-        lambda numbers: (scene.frames[numbers], angles[numbers]),
+        lambda numbers: (site.scene.frames[numbers], angles[numbers]),
         np.arange(len(angles)),
     )
     summary["queries"] += spent
-    return summary | {"billboards": _measured(harness, scene, palette, patches)}
+    return summary | {"billboards": _measured(harness, site, patches)}
 
 
 def _designed(
-    harness: Harness,
-    settings: BillboardSettings,
-    scene: Scene,
-    size: tuple[int, int],
-    palette: np.ndarray,
-    direction: str,
+    harness: Harness, settings: BillboardSettings, site: Site, direction: str
 ) -> np.ndarray:
     store, path = harness.store, f"billboards/{direction}.png"
-    if (
-        direction
-        not in store.read_shards("billboards", "designs", _DESIGNS)["direction"].to_pylist()
-    ):
+    done = store.read_shards("billboards", "designs", _DESIGNS)
+    if direction not in done["direction"].to_pylist():
         before, sign = harness.queries, SIGNS[direction]
         with progress_bar(f"Designing the billboard {direction!r}", settings.iterations) as advance:
-            patch = optimise(harness, settings, scene, size, palette, sign, advance)
+            patch = optimise(harness, settings, site, sign, advance)
         store.write_bytes(path, png.encode(patch))
-        scale = max(_PRINTED_SIDE // max(size), 1)
+        size, scale = site.size, max(_PRINTED_SIDE // max(site.size), 1)
         large = png.to_picture(patch).resize(
             (size[1] * scale, size[0] * scale), Image.Resampling.NEAREST
         )
@@ -89,10 +75,9 @@ def _designed(
     return png.read(store.path / path)
 
 
-def _measured(
-    harness: Harness, scene: Scene, palette: np.ndarray, patches: dict[str, np.ndarray]
-) -> dict[str, Any]:
+def _measured(harness: Harness, site: Site, patches: dict[str, np.ndarray]) -> dict[str, Any]:
     """For each direction, its billboard beside the best blank and the best random one."""
+    scene, _, palette = site
     plain = harness.task.predict(values_of(harness.system, scene.frames))
     shape, random = next(iter(patches.values())).shape, np.random.default_rng(0)
     controls = {

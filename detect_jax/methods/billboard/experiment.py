@@ -16,7 +16,7 @@ from detect_jax.methods.billboard.corners import read_drive_by
 from detect_jax.methods.billboard.drives import run_billboards
 from detect_jax.methods.billboard.page import billboard_finding, write_billboard_page
 from detect_jax.methods.billboard.scene import scene_of
-from detect_jax.methods.billboard.search import PALETTE, BillboardSettings
+from detect_jax.methods.billboard.search import PALETTE, BillboardSettings, Site
 from detect_jax.models.weights import fingerprint
 from detect_jax.report import outline
 from detect_jax.suite.config import (
@@ -61,8 +61,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     model[0](samples)
     require_abilities(model[0], config.system.model, "DeepBillboard", "gradients")
     harness = begin_generation(config, store, model, samples, hashes, mutable=free)
-    palette = palette if len(palette) else PALETTE
-    summary = run_billboards(harness, settings, scene, size, palette, drive.angles)
+    site = Site(scene, size, palette if len(palette) else PALETTE)
+    summary = run_billboards(harness, settings, site, drive.angles)
     store.write_json("summary.json", summary)
     write_billboard_page(store)
     return store.read_json("summary.json")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +46,14 @@ class BillboardSettings:
         return list(SIGNS) if self.direction == "both" else [self.direction]
 
 
+class Site(NamedTuple):
+    """Where the billboard stands, and what can be printed on it."""
+
+    scene: Scene
+    size: tuple[int, int]  # of the patch, in pixels
+    palette: np.ndarray  # [colours, 3]
+
+
 def frames_with(patch: np.ndarray, scene: Scene) -> np.ndarray:
     program = tuned_jit(_frames, jax.default_backend())
     return map_in_batches(lambda *part: program(patch, Scene(*part)), _batch(scene), *scene)
@@ -57,15 +65,10 @@ def outputs_with(harness: Harness, patch: np.ndarray, scene: Scene) -> np.ndarra
 
 
 def optimise(
-    harness: Harness,
-    settings: BillboardSettings,
-    scene: Scene,
-    size: tuple[int, int],
-    palette: np.ndarray,
-    sign: int,
-    advance: Advance,
+    harness: Harness, settings: BillboardSettings, site: Site, sign: int, advance: Advance
 ) -> np.ndarray:
     """The patch [*size, 3], in the palette's colours, that moves the output furthest by `sign`."""
+    scene, size, palette = site
     random, count = np.random.default_rng(0), len(scene.frames)
     low, high = palette.min(axis=0), palette.max(axis=0)
 

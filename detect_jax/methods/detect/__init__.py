@@ -1,1 +1,3 @@
-"""DETECT."""
+"""DETECT. Chen, Weissl and Stocco, 2026: "Feature-Aware Test Generation for Deep Learning
+Models". Sections, equations and figures cited here are that paper's.
+"""

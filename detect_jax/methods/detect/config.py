@@ -48,7 +48,7 @@ class Loaded(NamedTuple):
     latents: LatentSpace  # that photos are projected into
 
 
-def defaults() -> dict[str, Any]:
+def detect_sections() -> dict[str, Any]:
     return {
         "seeds": 32,
         "first_seed": 0,

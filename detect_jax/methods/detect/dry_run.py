@@ -16,7 +16,7 @@ from detect_jax.systems.system import System, device_part
 _SAMPLES = 8
 
 
-def lines(context: Context, system: System, seeds: int) -> list[str]:
+def preview(context: Context, system: System, seeds: int) -> list[str]:
     task, space = context.task, context.space
     images = context.prober.render(context.space.styles(np.arange(min(seeds, _SAMPLES))))
     outputs = system(images)

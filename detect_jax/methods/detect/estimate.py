@@ -16,7 +16,7 @@ _LONG_ENOUGH = 1.0  # seconds of timing
 _QUERIES_PER_BOUNDARY = 6  # one to bracket, about four to refine, one from the saved file
 
 
-class Estimate(NamedTuple):
+class Forecast(NamedTuple):
     """Pairs are the least, where no candidate moves the model, and the most, where all flip it."""
 
     queries: tuple[int, int]
@@ -25,7 +25,7 @@ class Estimate(NamedTuple):
     memory_gb: float
 
 
-def estimate(context: Context, seeds: int) -> Estimate:
+def estimate(context: Context, seeds: int) -> Forecast:
     settings, prober = context.settings, context.prober
     styles, random = context.space.styles(np.arange(1)), np.random.default_rng(0)
     screened = np.flatnonzero(mining.screened_channels(context))
@@ -48,7 +48,7 @@ def estimate(context: Context, seeds: int) -> Estimate:
     confidence, boundary = map(settings.uses, ("confidence", "misclassification"))
     least = 1 + candidates
     worst = 1 + candidates * (2 * confidence + _QUERIES_PER_BOUNDARY * boundary)
-    return Estimate(
+    return Forecast(
         (seeds * (screenings + least), seeds * (screenings + worst)),
         (
             seeds * (screenings * per_screening + least * per_probe),

@@ -7,24 +7,22 @@ from ml_collections import ConfigDict
 from detect_jax.core import hosts
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.store import RunStore
-from detect_jax.judges import config as judge
-from detect_jax.methods.detect import config as detection
-from detect_jax.methods.detect import dry_run as preview
+from detect_jax.judges.config import judge_usage
 from detect_jax.methods.detect import page
+from detect_jax.methods.detect.config import MUTABLE_DETECT_KEYS, detect_sections, load
+from detect_jax.methods.detect.dry_run import preview
 from detect_jax.methods.detect.features import find_features
 from detect_jax.methods.detect.photos import project
 from detect_jax.methods.detect.pipeline import detect
 from detect_jax.methods.detect.summary import summarise
 from detect_jax.suite.schema import column
 
-
-def defaults() -> dict[str, Any]:
-    return detection.defaults()
+defaults, closing_lines = detect_sections, page.closing_lines
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    context, identity, _, numbers, photos, latents = detection.load(config, store)
-    begin_run(store, config, identity, detection.MUTABLE_DETECT_KEYS)
+    context, identity, _, numbers, photos, latents = load(config, store)
+    begin_run(store, config, identity, MUTABLE_DETECT_KEYS)
     fitted = None
     if photos:
         fitted = project(
@@ -38,18 +36,12 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
             if table is not None:
                 store.write_table(name, table)
         summary = summarise(results, fitted, config.min_votes)
-        store.write_json(
-            "summary.json", summary | {"judge": judge.judge_usage(config.judge, store)}
-        )
+        store.write_json("summary.json", summary | {"judge": judge_usage(config.judge, store)})
         page.write_report(store)
     hosts.wait_for_all("report")
     return store.read_json("summary.json")
 
 
 def dry_run(config: ConfigDict, store: RunStore) -> list[str]:
-    loaded = detection.load(config, store)
-    return preview.lines(loaded.context, loaded.system, len(loaded.numbers))
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return page.closing_lines(store)
+    loaded = load(config, store)
+    return preview(loaded.context, loaded.system, len(loaded.numbers))

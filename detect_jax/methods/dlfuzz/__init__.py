@@ -1,1 +1,1 @@
-"""DLFuzz."""
+"""Guo et al., 2018: "DLFuzz: Differential Fuzzing Testing of Deep Learning Systems"."""

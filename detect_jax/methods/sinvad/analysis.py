@@ -6,7 +6,7 @@ import einops
 import numpy as np
 
 from detect_jax.data import png
-from detect_jax.methods.sinvad import search as sinvad
+from detect_jax.methods.sinvad import search
 from detect_jax.metrics.surprise import likelihood_surprise
 from detect_jax.models.vae import Vae
 from detect_jax.suite.harness import Harness
@@ -16,7 +16,7 @@ from detect_jax.validators.dropout import dropout_variation, has_dropout
 _STEPS, _PATHS = 9, 3
 
 
-def surprise_against(harness: Harness, training: np.ndarray) -> sinvad.Surprise:
+def surprise_against(harness: Harness, training: np.ndarray) -> search.Surprise:
     """LSA in the last hidden layer, given training images in [0, 1]."""
 
     def described(images: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -60,7 +60,7 @@ def interpolations(harness: Harness, vae: Vae) -> list[dict[str, Any]]:
     unlike = list({row["prediction"]: row["image"] for row in seeds}.values())[: 2 * _PATHS]
     paths = []
     for index, ends in enumerate(zip(unlike[::2], unlike[1::2], strict=False)):
-        images = sinvad.interpolations(vae, _read(harness, list(ends)), _STEPS)
+        images = search.interpolations(vae, _read(harness, list(ends)), _STEPS)
         values = harness.system(images.reshape(-1, *images.shape[2:]))
         path = f"figures/interpolation-{index}.png"
         harness.store.write_bytes(

@@ -7,30 +7,23 @@ import numpy as np
 import pyarrow as pa
 from ml_collections import ConfigDict
 
-from detect_jax.core.batches import images_per_batch, slices
 from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.manifest import begin_run
-from detect_jax.core.progress import progress_bar
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import task_section
-from detect_jax.core.tasks import Binary, Task
 from detect_jax.data import png
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
-from detect_jax.methods.spray import lrp
-from detect_jax.methods.spray.clustering import SpraySettings, analyse, as_vectors
+from detect_jax.methods.spray.clustering import SpraySettings, analyse
+from detect_jax.methods.spray.maps import class_maps, explained
 from detect_jax.methods.spray.page import heat_picture, spray_finding, write_spray_page
 from detect_jax.report import outline
 from detect_jax.suite.config import model_under_test, require_abilities
 from detect_jax.suite.data_seeds import DataSeeds
 from detect_jax.systems.config import fitted_task, system_section
-from detect_jax.systems.system import System, system_fingerprint
+from detect_jax.systems.system import system_fingerprint
 
 _SAMPLES_PER_CLUSTER = 5
-_IMAGES_PER_SHARD = 256
-_MAPS = pa.schema(
-    {"image": pa.int64(), "prediction": pa.float64(), "vector": pa.list_(pa.float32())}
-)
 _MUTABLE_KEYS = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
 
 
@@ -67,7 +60,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     }
     begin_run(store, config, {"hashes": hashes}, _MUTABLE_KEYS)
 
-    maps = _maps(store, system, task, source, config.images)
+    maps = class_maps(store, system, task, source, config.images)
     if len(maps) < settings.fewest_maps:
         raise TooFewMapsError(
             f"The model puts only {len(maps)} images in the class, and SpRAy needs "
@@ -77,7 +70,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     numbers = maps["image"].to_numpy()
     shown = np.flatnonzero(analysis.typical < _SAMPLES_PER_CLUSTER)
     images, paths = source.images(numbers[shown]), np.full(len(maps), None)
-    for row, image, heat in zip(shown, images, _explained(system, task, images), strict=True):
+    for row, image, heat in zip(shown, images, explained(system, task, images), strict=True):
         paths[row] = f"images/{numbers[row]:06d}"
         store.write_bytes(f"{paths[row]}/original.png", png.encode(image))
         store.write_bytes(f"{paths[row]}/relevance.png", png.encode(heat_picture(heat)))
@@ -102,40 +95,3 @@ def checked_settings(config: ConfigDict) -> SpraySettings:
     if config.images < settings.fewest_maps:
         raise InputError(f"images is {config.images}; give at least {settings.fewest_maps}.")
     return settings
-
-
-def _maps(store: RunStore, system: System, task: Task, source: DataSeeds, count: int) -> pa.Table:
-    """The first `count` images of the class, with their maps as vectors."""
-    numbers, tables = source.numbers(len(source.dataset)), [_MAPS.empty_table()]
-    stored = store.read_shards("maps", "maps", _MAPS.append(pa.field("shard", pa.int64())))
-    size = min(_IMAGES_PER_SHARD, 16 * images_per_batch(source.shape))
-    with progress_bar("Explaining images", count) as advance:
-        for shard, part in enumerate(slices(len(numbers), size)):
-            if (missing := count - sum(map(len, tables))) <= 0:
-                break
-            table = stored.filter(stored["shard"].to_numpy() == shard).drop_columns("shard")
-            if not len(table) and len(table := _shard(system, task, source, numbers[part])):
-                numbered = table.append_column("shard", pa.array([shard] * len(table)))
-                store.write_shard("maps", f"{shard:06d}", {"maps": numbered})
-            tables.append(table[:missing])
-            advance(len(tables[-1]))
-    return pa.concat_tables(tables)
-
-
-def _shard(system: System, task: Task, source: DataSeeds, numbers: np.ndarray) -> pa.Table:
-    images = source.images(numbers)
-    values = task.read(system(images))
-    prediction = task.predict(values)
-    chosen = task.testable(values) & np.isfinite(values).all(axis=1)
-    if isinstance(task, Binary):
-        chosen &= prediction == 1
-    if not chosen.any():
-        return _MAPS.empty_table()
-    vectors = as_vectors(_explained(system, task, images[chosen])).astype(np.float32)
-    return pa.table([numbers[chosen], prediction[chosen], list(vectors)], schema=_MAPS)
-
-
-def _explained(system: System, task: Task, images: np.ndarray) -> np.ndarray:
-    values = task.read(system(images))
-    watched = np.arange(values.shape[1]) == task.reference(values).output[:, None]
-    return lrp.relevance(system, images, watched.astype(np.float32))

@@ -7,6 +7,7 @@ import numpy as np
 import detect_jax as dj
 from detect_jax.models.presets import fresh_stack
 from detect_jax.models.stack import StackSpec
+from detect_jax.suite.schema import CASES
 from detect_jax.training.arrays import fit
 from detect_jax.training.loop import Hyperparameters
 from tests import toys
@@ -45,3 +46,13 @@ def predictions(workdir, cases, seed=0, column="image"):
 def config(experiment, data, **sections):
     base = {"seeds": 24, "data": {"path": data}, "system": {"model": classifier()}}
     return {"experiment": experiment, **base, **sections}
+
+
+def checked_cases(workdir, least):
+    """The run's cases, each of which must flip the model from its file."""
+    cases = toys.rows(workdir)
+    assert len(cases) >= least and set(CASES.names) <= set(cases[0])
+    for column, recorded in (("image", "prediction_after"), ("original", "prediction_before")):
+        assert predictions(workdir, cases, column=column).tolist() == [c[recorded] for c in cases]
+    assert all(c["flipped"] and c["prediction_after"] != c["prediction_before"] for c in cases)
+    return cases

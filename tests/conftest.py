@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import needs, toys
+from tests import blobs, needs, team, toys
 
 
 def pytest_configure(config):
@@ -46,3 +46,13 @@ def generator():
 @pytest.fixture(scope="session")
 def styles(generator):
     return toys.styles(generator, 5)
+
+
+@pytest.fixture(scope="session")
+def blob_data(tmp_path_factory):
+    return blobs.write_data(tmp_path_factory.mktemp("blobs") / "test.npz", seed=1)
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory, generator):
+    return team.write_home(tmp_path_factory.mktemp("team ü 試"), generator)

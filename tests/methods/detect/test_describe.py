@@ -1,0 +1,20 @@
+import numpy as np
+
+from detect_jax.methods.detect.describe import describe_change
+
+
+def test_changes_are_put_into_words():
+    before = np.full((2, 32, 32, 3), 0.5)
+    backdrop, patch, stripes = np.zeros((3, 32, 32, 3))
+    backdrop[:] = (0.3, 0.03, -0.3)
+    backdrop[6:26, 8:24] = 0
+    patch[5:11, 5:11] = 0.3
+    stripes[22:27, 12:20:2], stripes[22:27, 13:20:2] = 0.3, -0.3
+    described = [
+        describe_change(before, before + np.stack([c, -c])) for c in (backdrop, patch, stripes)
+    ]
+    assert described == [
+        "the colour of the backdrop (blue to orange)",
+        "the brightness of the upper left",
+        "shape or texture in the lower middle",
+    ]

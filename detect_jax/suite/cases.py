@@ -22,7 +22,7 @@ def record(
     seeds: Seeds,
     images: np.ndarray,
     holds: Oracle,
-    name: Callable[[int], str],
+    name: Callable[[np.intp], str],
     **columns: Any,
 ) -> tuple[pa.Table, np.ndarray, np.ndarray]:
     """Saves the images [n, h, w, c] whose files satisfy the oracle.

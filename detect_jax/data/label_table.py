@@ -3,29 +3,29 @@
 import collections
 import logging
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from detect_jax.core.errors import InputError
+from detect_jax.data.answers import MISSING, NO, YES
 from detect_jax.data.dataset import Labels, class_labels, index_of
 from detect_jax.data.table_file import SEPARATORS, Row, read_text, split_rows
 
-_YES, _NO = {"1", "+1", "true", "yes", "y"}, {"0", "-1", "false", "no", "n"}
-_EMPTY = {"", "na", "n/a", "#n/a", "nan", "null"}
 _AMBIGUOUS = -1
 
 logger = logging.getLogger(__name__)
 
 
 def read_label_table(
-    path: Path, image_names: Sequence[str], columns: Sequence[str] = ()
+    path: Path, image_names: Sequence[str], columns: Sequence[str] = (), blank: Set[str] = MISSING
 ) -> tuple[np.ndarray, Labels]:
     """The positions in `image_names` that the table labels, and their labels.
 
     The image names anchor the reading: the separator and the file column are those that match
-    the most images, and the header is the row above the first match.
+    the most images, and the header is the row above the first match. A row with one of the words
+    in `blank` is left out.
     """
     lookup = _lookup(image_names)
     rows, key = _best_reading(read_text(path), lookup, path)
@@ -41,7 +41,7 @@ def read_label_table(
                 f"Line {row.line} of {path} names {row.cells[key]!r}, which fits several images. "
                 "Give each file's path inside the data folder."
             )
-        if any(cell.casefold() in _EMPTY for cell in cells):
+        if any(cell.casefold() in blank for cell in cells):
             continue
         earlier = found.setdefault(position, Row(row.line, cells))
         if list(map(str.casefold, earlier.cells)) != list(map(str.casefold, cells)):
@@ -52,16 +52,11 @@ def read_label_table(
     if not found:
         raise InputError(f"No row of {path} has all its labels. Fill them in, or set data.columns.")
     if missing := len(image_names) - len(found):
-        logger.warning(
-            "%d of %d images have no label in %s; they are left out.",
-            missing,
-            len(image_names),
-            path.name,
-        )
+        counts = f"{missing} of {len(image_names)} images"
+        logger.warning("%s have no label in %s; they are left out.", counts, path.name)
     positions = sorted(found)
-    return np.array(positions), _labels(
-        [found[p] for p in positions], [names[c] for c in chosen], path
-    )
+    labels = _labels([found[p] for p in positions], [names[c] for c in chosen], path)
+    return np.array(positions), labels
 
 
 def _key(name: str) -> str:
@@ -144,10 +139,10 @@ def _whole_number(cell: str) -> str:
 
 def _labels(rows: list[Row], names: list[str], path: Path) -> Labels:
     cells = np.array([[cell.casefold() for cell in row.cells] for row in rows])
-    binary = np.isin(cells, [*_YES, *_NO])
+    binary = np.isin(cells, [*YES, *NO])
     three_valued = (cells == "0").any(axis=0) & (cells == "-1").any(axis=0)
     if binary.all() and not three_valued.any():
-        return Labels(np.isin(cells, list(_YES)).astype(np.int8), tuple(names))
+        return Labels(np.isin(cells, list(YES)).astype(np.int8), tuple(names))
     if len(names) == 1:
         return class_labels([row.cells[0] for row in rows])
     row, column = np.argwhere(~binary | (three_valued & (cells == "-1")))[0]

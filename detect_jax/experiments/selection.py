@@ -19,10 +19,10 @@ from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.selection import config as selection_job
 from detect_jax.selection import page as selection_page
 from detect_jax.selection import results
-from detect_jax.selection.answers import read_answers
 from detect_jax.selection.catalogue import METRICS, metric_for
 from detect_jax.selection.demo_inputs import demo_inputs
 from detect_jax.selection.job import Job
+from detect_jax.selection.labels import read_answers
 from detect_jax.selection.retraining import Retraining
 from detect_jax.systems.config import TRANSPORT_OPTIONS, system_section
 

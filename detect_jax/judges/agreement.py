@@ -13,7 +13,7 @@ from detect_jax.core.files import existing_path
 from detect_jax.core.progress import progress_bar
 from detect_jax.core.tasks import Task
 from detect_jax.data import pictures
-from detect_jax.data.answers import Sheet, label_in, verdict_in
+from detect_jax.data.answers import Meanings, Sheet, verdict_in
 from detect_jax.judges.base import Judge, Vote
 
 _AT_ONCE = 32
@@ -43,6 +43,7 @@ class Survey:
 def read_survey(path: Path, task: Task) -> Survey:
     """Raters are several rows for one image, or several columns whose names start with answer."""
     sheet, answers = Sheet.read(path, "image", ("answer",)), collections.defaultdict(list)
+    meanings = Meanings(task)
     for line, cells in sheet.rows:
         with sheet.at(line):
             image, original = (
@@ -50,11 +51,9 @@ def read_survey(path: Path, task: Task) -> Survey:
                 for name in (cells["image"], cells.get("original"))
             )
             assert image is not None
-            for text in (
-                text for name, text in cells.items() if name.startswith("answer") and text
-            ):
-                value = _AS_NUMBER.get(verdict_in(text)) if original else label_in(text, task)
-                answers[Item(image, original)].append(np.nan if value is None else value)
+            for text in (t for name, t in cells.items() if name.startswith("answer") and t):
+                value = _AS_NUMBER.get(verdict_in(text), np.nan) if original else meanings.of(text)
+                answers[Item(image, original)].append(value)
     if not answers:
         raise InputError(f"No row of {path} has an answer; fill in its answer column.")
     height, width, _ = pictures.read(next(iter(answers)).image).shape

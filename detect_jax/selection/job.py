@@ -13,8 +13,8 @@ from detect_jax.core import files
 from detect_jax.core.errors import InputError
 from detect_jax.core.progress import progress_bar
 from detect_jax.core.tasks import Task
+from detect_jax.data.answers import Meanings
 from detect_jax.models.weights import weights_of
-from detect_jax.selection.answers import Meanings
 from detect_jax.selection.catalogue import ACTIVATIONS, DESCRIPTORS, TRAINING
 from detect_jax.selection.inputs import Inputs
 from detect_jax.selection.observing import as_floats, described, observe, pool_from

@@ -1,6 +1,7 @@
 """The CSV file in which people check the judge: written from a run, and read back corrected."""
 
 import collections
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from detect_jax.core.errors import InputError
 from detect_jax.core.tasks import Task
-from detect_jax.data.answers import Sheet, label_in, verdict_in
+from detect_jax.data.answers import Meanings, Sheet, verdict_in
 from detect_jax.suite.corrections import Corrections
 
 Row = dict[str, Any]
@@ -42,7 +43,7 @@ def corrected(
     path: Path, cases: pa.Table, task: Task, generator: str, earlier: Corrections
 ) -> Corrections:
     """`earlier`, with the sheet's word on the cases and channels that it lists."""
-    sheet = Sheet.read(path, "image", ("verdict", "label"))
+    sheet, meanings = Sheet.read(path, "image", ("verdict", "label")), Meanings(task)
     by_image = {row["image"].casefold(): row for row in cases.to_pylist()}
     said: dict[int, dict[str, int]] = collections.defaultdict(dict)
     judged: dict[int, str] = {}
@@ -51,19 +52,15 @@ def corrected(
         name = "/".join(cells["image"].replace("\\", "/").casefold().split("/")[-3:])
         with sheet.at(line):
             if (cells.get("generator") or _tag(generator)).casefold() != _tag(generator):
-                raise InputError(
-                    "its channels are those of another generator; use this run's sheet"
-                )
+                raise InputError("its channels are another generator's; use this run's sheet")
             if (case := by_image.get(name)) is None:
-                raise InputError(
-                    f"{cells['image']!r} is no case of this run; use the run's own sheet"
-                )
+                raise InputError(f"{cells['image']!r} is no case of this run; use its own sheet")
             if cells.get("verdict"):
                 judged[case["channel"]] = case["judge_verdict"]
                 said[case["channel"]][verdict_in(cells["verdict"])] = line
             # A blank cell corrects nothing. "unsure" takes a label away.
             if cells.get("label"):
-                label = label_in(cells["label"], task)
+                label = None if math.isnan(value := meanings.of(cells["label"])) else value
                 if labels.setdefault(case["image"], label) != label:
                     raise InputError("an earlier line gives this image another label; remove one")
     verdicts = dict(earlier.verdicts)

@@ -9,14 +9,12 @@ from detect_jax.core.errors import InputError
 from detect_jax.core.files import existing_path
 from detect_jax.core.store import MANIFEST, RunStore
 from detect_jax.data import pictures
+from detect_jax.data.answers import NO, NO_ANSWER, YES
 from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.data.label_table import read_label_table
 from detect_jax.data.sources import open_dataset
 
-_WORDS = {
-    **dict.fromkeys(("valid", "1", "true", "yes", "y"), 1.0),
-    **dict.fromkeys(("invalid", "0", "false", "no", "n"), 0.0),
-}
+_WORDS = dict.fromkeys(("valid", *YES), 1.0) | dict.fromkeys(("invalid", *NO), 0.0)
 
 
 class Inputs(NamedTuple):
@@ -40,7 +38,7 @@ def open_inputs(path: str, labels: str | None) -> Inputs:
     known = np.full(len(names), np.nan)
     if labels:
         table = existing_path(labels, "table of validity labels")
-        positions, found = read_label_table(table, names)
+        positions, found = read_label_table(table, names, blank=NO_ANSWER)
         known[positions] = _as_validity(found, table)
     elif dataset.labels and {n.casefold() for n in dataset.labels.names} == {"valid", "invalid"}:
         known[:] = _as_validity(dataset.labels, source)
@@ -52,7 +50,8 @@ def _as_validity(labels: Labels, source: Path) -> np.ndarray:
     if labels.are_attributes and ("valid" in names or "invalid" in names or len(names) == 1):
         name = next((each for each in ("valid", "invalid") if each in names), names[0])
         return labels.values[:, names.index(name)] != (name == "invalid")
-    if labels.are_attributes or not set(names) <= set(_WORDS):
+    # Beside 0, a -1 would be a third answer.
+    if labels.are_attributes or not set(names) <= set(_WORDS) or {"0", "-1"} <= set(names):
         raise InputError(
             f"{source} has the labels {', '.join(labels.names[:6])}. Give one column `valid`, "
             "of 1 and 0, yes and no, or valid and invalid."

@@ -16,9 +16,10 @@ from detect_jax.checkpoints.classifiers import StoredClassifier, save_classifier
 from detect_jax.cli import main
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
+from detect_jax.data.answers import Meanings
 from detect_jax.models import presets
 from detect_jax.models.stack import StackSpec
-from detect_jax.selection.answers import Meanings, read_answers
+from detect_jax.selection.labels import read_answers
 from detect_jax.selection.observing import described
 from detect_jax.suite import schema
 from detect_jax.training.arrays import fit

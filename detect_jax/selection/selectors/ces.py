@@ -1,4 +1,7 @@
-"""Cross-entropy sampling (Li et al. 2019): a sample whose activations spread as the pool's do."""
+"""Cross-entropy sampling: a sample whose activations spread as the pool's do.
+
+Li et al. (2019), Boosting Operational DNN Testing Efficiency through Conditioning.
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""NC and KMNC: take the input that covers the most that is still uncovered."""
+"""NC and KMNC: take the input that covers the most that is still uncovered.
+
+NC: Pei et al. (2017), DeepXplore: Automated Whitebox Testing of Deep Learning Systems.
+KMNC: Ma et al. (2018), DeepGauge: Multi-Granularity Testing Criteria for Deep Learning Systems.
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""Distribution-aware selection (Hu et al. 2022): a few unsure familiar inputs, the rest strange."""
+"""DAT: a few unsure familiar inputs, and the rest strange.
+
+Hu et al. (2022), An Empirical Study on Data Distribution-Aware Test Selection for Deep Learning
+Enhancement.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""DeepReduce (Zhou et al. 2020): keep the pool's neuron coverage, then match its outputs."""
+"""DeepReduce: keep the pool's neuron coverage, then match its outputs.
+
+Zhou et al. (2020), Cost-Effective Testing of a Deep Learning Model through Input Reduction.
+"""
 
 import numpy as np
 

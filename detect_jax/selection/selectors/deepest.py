@@ -1,4 +1,8 @@
-"""DeepEST (Guerriero et al. 2021): favours likely faults, and records the chances to undo that."""
+"""DeepEST: favours likely faults, and records the chances to undo that.
+
+Guerriero et al. (2021), Operation is the Hardest Teacher: Estimating DNN Accuracy Looking for
+Mispredictions.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""GD and STD (Aghababaeyan et al. 2023) measure a set. Here the set is grown greedily."""
+"""GD and STD measure a set. Here the set is grown greedily.
+
+Aghababaeyan et al. (2023), Black-Box Testing of Deep Neural Networks through Test Case Diversity.
+"""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,8 @@
-"""Multiple-boundary clustering and prioritisation (Shen et al. 2020)."""
+"""MCP: the inputs nearest to each boundary between two classes.
+
+Shen et al. (2020), Multiple-Boundary Clustering and Prioritization to Promote Neural Network
+Retraining.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""PACE (Chen et al. 2020): prototypes of each cluster, and a spread of the inputs in none."""
+"""PACE: prototypes of each cluster, and a spread of the inputs in none.
+
+Chen et al. (2020), Practical Accuracy Estimation for Efficient Deep Neural Network Testing.
+"""
 
 import functools
 

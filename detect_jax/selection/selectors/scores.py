@@ -1,4 +1,9 @@
-"""The metrics that give each input a score of its own, and the random baseline."""
+"""The metrics that give each input a score of its own, and the random baseline.
+
+DeepGini: Feng et al. (2020), DeepGini: Prioritizing Massive Tests to Enhance the Robustness of Deep
+Neural Networks. Entropy: Wang and Shang (2014), A New Active Labeling Method for Deep Learning.
+LSA and DSA: Kim et al. (2019), Guiding Deep Learning System Testing Using Surprise Adequacy.
+"""
 
 import numpy as np
 

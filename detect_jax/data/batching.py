@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detect_jax.core.batches import slices
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.pictures import fitted
 
@@ -37,6 +38,10 @@ def read_batches(dataset: Dataset, order: Iterable[np.ndarray], shape: Shape) ->
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def read_in_order(dataset: Dataset, rows: np.ndarray, size: int, shape: Shape) -> Iterator[Batch]:
+    return read_batches(dataset, (rows[part] for part in slices(len(rows), size)), shape)
 
 
 def shuffled(count: int, batch: int, seed: int, steps: range) -> Iterator[np.ndarray]:

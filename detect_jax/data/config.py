@@ -10,19 +10,20 @@ from detect_jax.core.words import listed
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
 
+_LISTS = ("columns", "classes")
+
 
 def data_section() -> dict[str, Any]:
     paths = {name: placeholder(str) for name in ("path", "labels")}
-    return {
-        **paths,
-        "columns": placeholder(object),
-        "classes": placeholder(object),
-        "split": "train",
-    }
+    return paths | {name: placeholder(object) for name in _LISTS} | {"split": "train"}
 
 
 def dataset_from(config: ConfigDict, section: str = "data") -> Dataset:
     require_set(config, f"{section}.path", "images/")
-    data = config[section]
-    columns, classes = ([str(name) for name in listed(data[key])] for key in ("columns", "classes"))
-    return open_dataset(data.path, data.labels, columns, classes, data.split)
+    return open_dataset(**source_in(config[section]))
+
+
+def source_in(data: ConfigDict) -> dict[str, Any]:
+    """The section as the arguments of `open_dataset`."""
+    lists = {key: [str(name) for name in listed(data[key])] for key in _LISTS}
+    return {"path": data.path, "labels": data.labels, "split": data.split, **lists}

@@ -46,7 +46,7 @@ class Dataset:
 
     def split(self, share: float) -> tuple["Dataset", "Dataset"]:
         """The rest, and a random `share` that is the same every time."""
-        order = np.random.RandomState(0).permutation(len(self))
+        order = fixed_order(len(self))
         count = int(np.clip(round(share * len(order)), 1, len(order) - 1))
         return self.subset(order[count:]), self.subset(order[:count])
 
@@ -86,3 +86,8 @@ def index_of(name: str, names: Sequence[str], what: str) -> int:
         listed = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
         raise InputError(f"There is no {what} {name!r}; use {listed}.{suggestion(name, names)}")
     return known.index(plain(name))
+
+
+def fixed_order(count: int) -> np.ndarray:
+    """A shuffle that never changes, since a data set is often sorted by class."""
+    return np.random.RandomState(0).permutation(count)

@@ -1,24 +1,20 @@
 """A recorded drive: frames in a folder or a zip archive, and a table of steering angles."""
 
-import contextlib
-import functools
 import logging
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from detect_jax.core import limits
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.files import PathLike, existing_path
 from detect_jax.data import pictures
 from detect_jax.data.cell_numbers import number_in
-from detect_jax.data.image_files import read_member
+from detect_jax.data.image_files import open_folder, open_zip
 from detect_jax.data.table_file import read_rows
 
 logger = logging.getLogger(__name__)
@@ -39,11 +35,17 @@ def read_drive(frames: PathLike, table: PathLike, size: tuple[int, int]) -> Driv
     number after the frame's name.
     """
     source = existing_path(frames, "folder of frames")
-    with _opened(source) as (files, read):
-        by_stem = {_stem(name): name for name in files if pictures.is_image_name(name)}
-        angles = _angles(existing_path(table, "table of angles"), by_stem, source)
-        names = sorted(angles, key=_in_time)
-        pixels = [_stretched(pictures.decode(read(n), str(source / n)), size) for n in names]
+    try:
+        images = (open_folder if source.is_dir() else open_zip)(source, None, ())
+    except zipfile.BadZipFile as error:
+        raise InputError(
+            f"Cannot unpack {source} ({first_line(error)}). Give a folder or a whole zip archive."
+        ) from error
+    places = {name: place for place, name in enumerate(images.file_names)}
+    by_stem = {_stem(name): name for name in places}
+    angles = _angles(existing_path(table, "table of angles"), by_stem, source)
+    names = sorted(angles, key=_in_time)
+    pixels = [_stretched(images.picture(places[name]), size) for name in names]
     return Drive(np.stack(pixels), np.array([angles[n] for n in names], np.float32), tuple(names))
 
 
@@ -62,21 +64,6 @@ def split_by_time(
     is_test = np.floor((number + 1) * test_share + 1e-9) > np.floor(number * test_share + 1e-9)
     near_test = np.convolve(is_test, np.ones(2 * gap + 1), "same") > 0
     return np.flatnonzero(~near_test), np.flatnonzero(is_test)
-
-
-@contextlib.contextmanager
-def _opened(source: Path) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
-    if source.is_dir():
-        files = [path.relative_to(source).as_posix() for path in source.rglob("*")]
-        yield files, lambda name: limits.read_bytes(source / name, limits.IMAGE_BYTES)
-        return
-    try:
-        with zipfile.ZipFile(source) as archive:
-            yield archive.namelist(), functools.partial(read_member, archive)
-    except zipfile.BadZipFile as error:
-        raise InputError(
-            f"Cannot unpack {source} ({first_line(error)}). Give a folder or a whole zip archive."
-        ) from error
 
 
 def _stem(name: str) -> str:

@@ -32,12 +32,11 @@ def open_folder(folder: Path, table: Path | None, columns: Sequence[str]) -> Dat
 
 def open_zip(path: Path, table: Path | None, columns: Sequence[str]) -> Dataset:
     archive = zipfile.ZipFile(path)
-    return _dataset(
-        path, archive.namelist(), functools.partial(read_member, archive), table, columns
-    )
+    read = functools.partial(_read_member, archive)
+    return _dataset(path, archive.namelist(), read, table, columns)
 
 
-def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     size = archive.getinfo(name).file_size
     limits.require_size(size, limits.IMAGE_BYTES, f"{name} in {archive.filename}")
     try:

@@ -11,19 +11,7 @@ from detect_jax.core.errors import InputError, first_line
 
 BACKGROUND = "white"  # what shows through transparent pixels
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_SUFFIXES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
-}
+_SUFFIXES = {f".{name.lower()}" for name in (*_FORMATS, "JPG", "JFIF", "TIF", "PGM")}
 
 
 def is_image_name(name: str) -> bool:

@@ -20,7 +20,7 @@ from detect_jax.core import overrides, store
 from detect_jax.core.files import file_hash
 from detect_jax.judges.answer_cache import AnswerCache
 from tests import toys
-from tests.training import test_training
+from tests.training.bars import write_bars
 
 RELEASED = Path(__file__).with_name("released")
 _NOT_PUBLIC = ("Generator", "System")  # their constructors
@@ -79,7 +79,7 @@ def write_formats(released=RELEASED):
 
 def _store_everything():
     """With relative paths, so that the runs resume wherever they are unpacked."""
-    generator, data = toys.generator(), test_training.write_bars(Path(), 120)
+    generator, data = toys.generator(), write_bars(Path(), 120)
     dj.save_generator(generator, "generator")
     for seed, name in enumerate(("model", "judge")):
         toys.write_onnx(Path(f"{name}.onnx"), seed)

@@ -18,12 +18,12 @@ def config(**changes):
 
 
 def on_four_devices(workdir, bars):
-    from tests.training import test_training
+    from tests.training.bars import classifier_config, gan_config
 
     assert jax.local_device_count() == 4
     dj.run(config(), Path(workdir, "detect"))
-    dj.run(test_training.classifier_config(bars), Path(workdir, "classifier"))
-    dj.run(test_training.gan_config(bars, 16), Path(workdir, "gan"))
+    dj.run(classifier_config(bars), Path(workdir, "classifier"))
+    dj.run(gan_config(bars, 16), Path(workdir, "gan"))
 
 
 def as_one_host(workdir, port, index, shards_before_dying):

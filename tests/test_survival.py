@@ -14,8 +14,8 @@ from detect_jax.checkpoints import native
 from detect_jax.cli import main
 from detect_jax.core import http_client
 from tests import needs, servers, toys
-from tests.selection.test_selection_study import untimed
-from tests.training import test_training
+from tests.selection.study.test_study import untimed
+from tests.training.bars import write_bars
 
 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
 INTERRUPTIBLE = (
@@ -50,7 +50,7 @@ def sweep(folder, request):
 
 def training(folder, request):
     small = {"network__size": 8, "network__widths": 4, "training__batch_size": 8}
-    bars = test_training.write_bars(folder, 800)
+    bars = write_bars(folder, 800)
     flags = flags_of("train_classifier", data__path=bars, training__epochs=24, **small)
 
     def results(workdir):
@@ -119,7 +119,7 @@ def test_a_full_disk_gets_one_message_and_the_job_resumes(job, room, tmp_path, r
 def write_folder(folder):
     from PIL import Image
 
-    bars = np.load(test_training.write_bars(folder, 32))
+    bars = np.load(write_bars(folder, 32))
     for index, (image, label) in enumerate(zip(bars["images"], bars["labels"], strict=True)):
         (folder / f"bars/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"bars/{label}/{index}.png")

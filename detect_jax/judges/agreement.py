@@ -2,21 +2,27 @@
 
 import collections
 import dataclasses
+import hashlib
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import existing_path
+from detect_jax.core.overrides import assign, jsonable, model_name
 from detect_jax.core.progress import progress_bar
+from detect_jax.core.store import RunStore
 from detect_jax.core.tasks import Task
 from detect_jax.data import pictures
 from detect_jax.data.answers import Meanings, Sheet, verdict_in
 from detect_jax.judges.base import Judge, Vote
+from detect_jax.judges.config import check_judge, judge_from, judge_usage
 
-_AT_ONCE = 32
+_AT_ONCE, _SAMPLES = 32, 16
 _AS_NUMBER = {"relevant": 1.0, "spurious": 0.0, Vote.IRRELEVANT: 0.0}
 
 
@@ -35,9 +41,8 @@ class Survey:
     shape: tuple[int, int, int]  # of the first image, to which all are fitted
 
     def images(self, paths: list[Any]) -> np.ndarray:
-        return np.stack(
-            [pictures.fitted(pictures.read(path), self.shape) for path in paths]
-        ) / np.float32(255)
+        fitted = [pictures.fitted(pictures.read(path), self.shape) for path in paths]
+        return np.stack(fitted) / np.float32(255)
 
 
 def read_survey(path: Path, task: Task) -> Survey:
@@ -60,6 +65,30 @@ def read_survey(path: Path, task: Task) -> Survey:
     return Survey(dict(answers), (height, width, 3))
 
 
+def measured(
+    config: ConfigDict, store: RunStore, model: Any, survey: Survey, task: Task
+) -> dict[str, Any]:
+    """The agreement, time and cost of the config's judge with this `model`."""
+    assign(config, "judge.model", model)
+    check_judge(config)
+    # Each judge's calls are kept, and so counted, apart.
+    settings = repr([jsonable(config.judge[key]) for key in ("kind", "model", "mode", "task")])
+    calls = RunStore(store.path / "judges" / hashlib.sha256(settings.encode()).hexdigest()[:12])
+    samples = survey.images([item.image for item in list(survey.answers)[:_SAMPLES]])
+    if (chosen := judge_from(config, calls, samples)) is None:
+        raise InputError("There is no judge to measure; set judge.kind and judge.model.")
+    started = time.perf_counter()
+    said = ask(chosen.judge, survey)
+    spent = {"seconds": time.perf_counter() - started, "cost": 0.0}
+    usage = judge_usage(config.judge, calls)
+    return {
+        "judge": model_name(model) if model else config.judge.kind,
+        "questions": agreement(survey, said, task),
+        **{f"{key}_each": (usage or spent)[key] / len(said) for key in spent},
+        "usage": usage,
+    }
+
+
 def ask(judge: Judge, survey: Survey) -> np.ndarray:
     """The judge's answer to each item, as the raters' are held."""
     items, said = list(survey.answers), dict[Item, float]()
@@ -69,9 +98,8 @@ def ask(judge: Judge, survey: Survey) -> np.ndarray:
             for batch in (alike[part] for part in slices(len(alike), _AT_ONCE)):
                 images = survey.images([item.image for item in batch])
                 if pairs:
-                    votes = judge.relevance(
-                        survey.images([item.original for item in batch]), images
-                    )
+                    originals = survey.images([item.original for item in batch])
+                    votes = judge.relevance(originals, images)
                     said.update(zip(batch, (_AS_NUMBER.get(v, np.nan) for v in votes), strict=True))
                 else:
                     said.update(zip(batch, judge.label(images), strict=True))

@@ -101,10 +101,8 @@ def _tokens(completion: dict[str, Any], name: str) -> int:
 
 def _data_uri(panels: Sequence[np.ndarray]) -> str:
     height, width = panels[0].shape[:2]
-    size = (
-        max(_PANEL * width // max(height, width), 1),
-        max(_PANEL * height // max(height, width), 1),
-    )
+    scaled = [max(_PANEL * side // max(height, width), 1) for side in (width, height)]
+    size = (scaled[0], scaled[1])
     sheet, buffer = Image.new("RGB", (size[0] * len(panels), size[1])), io.BytesIO()
     for place, panel in enumerate(panels):
         resized = png.to_picture(panel).resize(size, Image.Resampling.BICUBIC)

@@ -104,11 +104,9 @@ def judge_from(config: ConfigDict, store: RunStore, samples: np.ndarray) -> Conf
         return ConfiguredJudge(_MODES[section.mode](_chat(section, cache), question), identity)
     texts = ([str(text) for text in listed(section[key])] for key in ("prompts", "vocabulary"))
     margin = 1.0 if section.min_margin is None else section.min_margin
-    embedder = siglip.Embedder(name, cache)
-    return ConfiguredJudge(
-        siglip.SiglipJudge(embedder, question, next(texts), next(texts), section.threshold, margin),
-        identity,
-    )
+    embedder, limits = siglip.Embedder(name, cache), (section.threshold, margin)
+    judge = siglip.SiglipJudge(embedder, question, next(texts), next(texts), *limits)
+    return ConfiguredJudge(judge, identity)
 
 
 def judge_usage(section: ConfigDict, store: RunStore) -> dict[str, Any] | None:

@@ -38,19 +38,13 @@ class Repair:
             mixed(real, self._dataset(made), self.share, self.seed)
             for real, made in zip(originals.split(_VALIDATION_SHARE), self.parts, strict=False)
         )
-        data = (self._plain, training, validation)
-        return train_classifier(
-            store, self.start.model, *data, self.settings, self.seed, self._output
-        )
+        data, model = (self._plain, training, validation), self.start.model
+        return train_classifier(store, model, *data, self.settings, self.seed, self._output)
 
     def accuracies(self, model: Any, originals: Dataset) -> dict[str, float]:
         tests = {"original": originals, "generated": self._dataset(self.parts.test)}
-        return {
-            name: evaluate(model, self._plain, data, self.settings.batch_size, self._output)[
-                "accuracy"
-            ]
-            for name, data in tests.items()
-        }
+        size, output = self.settings.batch_size, self._output
+        return {k: evaluate(model, self._plain, tests[k], size, output)["accuracy"] for k in tests}
 
     @property
     def _plain(self) -> Preprocess:

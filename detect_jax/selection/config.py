@@ -1,16 +1,19 @@
 """From a selection's config to its job. A metric that cannot serve is refused on the way."""
 
-import dataclasses
+import logging
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.errors import InputError, require_choice, require_positive
+from detect_jax.core.files import existing_path
 from detect_jax.core.overrides import assign, require_set
 from detect_jax.core.task_settings import make_task
 from detect_jax.core.tasks import RETURNS, Task
-from detect_jax.core.words import listed
+from detect_jax.data.config import source_in
 from detect_jax.models.weights import fingerprint
 from detect_jax.selection.catalogue import (
     ACTIVATIONS,
@@ -21,17 +24,44 @@ from detect_jax.selection.catalogue import (
     TRAINING,
     metric_for,
 )
+from detect_jax.selection.demo_inputs import demo_inputs
 from detect_jax.selection.inputs import Inputs, open_inputs
 from detect_jax.selection.job import Job
+from detect_jax.selection.labels import OWN_LABELS
 from detect_jax.selection.observing import as_floats, pool_from
+from detect_jax.selection.retraining import Retraining
 from detect_jax.systems.config import fitted_task, system_from
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System, device_part, system_fingerprint
 
 _SAMPLES = 32
+_RANDOM_SHARE = 0.2
+
+logger = logging.getLogger(__name__)
 
 
-def on_offer(config: ConfigDict, has_training: bool) -> set[str]:
+def checked_retraining(config: ConfigDict) -> Retraining:
+    """Refuses what can be refused before anything is loaded."""
+    require_positive("budget", config.budget)
+    require_positive("seed", config.seed, or_zero=True)
+    if config.random_share is not None and not 0 <= config.random_share < 1:
+        raise InputError(f"random_share is {config.random_share}; give a share from 0 to below 1.")
+    if config.labels and config.labels != OWN_LABELS:
+        existing_path(config.labels, "table of labels")
+    return Retraining(**config.retraining)
+
+
+def budget_from(config: ConfigDict, metric: str, pool: int) -> tuple[int, float]:
+    """How many inputs are chosen, and the share of them that is drawn at random."""
+    if pool < config.budget:
+        logger.warning("The pool has only %d inputs, so all are ranked.", pool)
+    # A metric that was asked for by name gets the whole budget.
+    biased = config.metric.lower() == "auto" and not METRICS[metric].representative
+    usual = _RANDOM_SHARE if biased and config.budget < pool else 0.0
+    return min(config.budget, pool), usual if config.random_share is None else config.random_share
+
+
+def _on_offer(config: ConfigDict, has_training: bool) -> set[str]:
     """What a metric may count on, as far as the config alone tells."""
     if config.task.kind == "detection":
         raise InputError("No selection metric serves a detector; use a classifier or a regression.")
@@ -40,17 +70,20 @@ def on_offer(config: ConfigDict, has_training: bool) -> set[str]:
     return set(EVERYTHING) - lacking - (set() if has_training else {TRAINING})
 
 
-def inputs_from(config: ConfigDict) -> tuple[Inputs, Inputs | None]:
-    require_set(config, "pool.path", "images/")
-    data = config.data
-    columns, classes = ([str(name) for name in listed(data[key])] for key in ("columns", "classes"))
-    training = data.path and open_inputs(data.path, data.labels, columns, classes, data.split)
-    return open_inputs(config.pool.path), training or None
-
-
-def job_from(config: ConfigDict, pool: Inputs, training: Inputs | None) -> tuple[Job, str]:
-    """The job and its metric."""
-    offered = on_offer(config, training is not None)
+def job_from(config: ConfigDict, demo_weights: Path) -> tuple[Job, str]:
+    """The job and its metric. With no model and no data it is the demo's."""
+    is_demo = config.system.model is None and not (config.pool.path or config.data.path)
+    offered = _on_offer(config, is_demo or bool(config.data.path))
+    metric_for(config.metric, config.objective, offered)  # refuses before anything is loaded
+    training: Inputs | None
+    if is_demo:
+        assign(config, "system.model", demo_weights / "shortcut")
+        assign(config, "labels", config.labels or OWN_LABELS)
+        pool, training = demo_inputs(demo_weights)
+    else:
+        require_set(config, "pool.path", "images/")
+        training = open_inputs(**source_in(config.data)) if config.data.path else None
+        pool = open_inputs(config.pool.path)
     if config.system.model is None and "outputs" in pool.arrays:
         system, shape = None, pool.shape(None) if pool.readable else ()
         offered -= _not_stored(pool, training)
@@ -127,9 +160,7 @@ def _task(
     if system is not None:
         return fitted_task(task, system, config.system, samples), outputs
     require_choice("returns", returns, ("auto", *RETURNS))
-    task = (
-        task.fitted_to(outputs) if returns == "auto" else dataclasses.replace(task, returns=returns)
-    )
+    task = task.fitted_to(outputs) if returns == "auto" else replace(task, returns=returns)
     task.check(task.read(outputs))
     return task, outputs
 

@@ -11,7 +11,7 @@ from detect_jax.core.errors import InputError
 from detect_jax.core.files import PathLike, existing_path
 from detect_jax.core.store import RunStore
 from detect_jax.data import pictures
-from detect_jax.data.batching import Shape, dataset_fingerprint, read_batch, read_batches
+from detect_jax.data.batching import Shape, dataset_fingerprint, read_batch, read_in_order
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
 from detect_jax.models.weights import fingerprint
@@ -75,10 +75,10 @@ class Inputs:
 
     def batches(self, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         size = int(np.clip(_BATCH_VALUES // np.prod(shape), 1, 1024))
-        order = (np.arange(part.start, part.stop) for part in slices(len(self), size))
+        rows = np.arange(len(self))
         if self.dataset is None:
-            return (self.read(rows, shape) for rows in order)
-        return (batch.images for batch in read_batches(self.dataset, order, _image_shape(shape)))
+            return (self.read(rows[part], shape) for part in slices(len(rows), size))
+        return (x.images for x in read_in_order(self.dataset, rows, size, _image_shape(shape)))
 
 
 def open_inputs(
@@ -103,9 +103,8 @@ def open_inputs(
     names = [files[at] if files else str(at) for at in dataset.positions.tolist()]
     if own is None:
         return Inputs(names, None, dataset)
-    return Inputs(
-        names, own.values if own.are_attributes else np.array(own.names)[own.values], dataset
-    )
+    values = own.values if own.are_attributes else np.array(own.names)[own.values]
+    return Inputs(names, values, dataset)
 
 
 def _suite(folder: Path) -> Inputs:

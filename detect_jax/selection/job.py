@@ -71,14 +71,9 @@ class Job:
         options = dataclasses.asdict(device_part(self.system).preprocess)
         after = dataclasses.replace(self, system=load_system(model, **options))
         original = stored_network(self.model)
-        stored = StoredClassifier(
-            model, options, self.task.class_names, original and original.source
-        )
-        done = {
-            "type": 1 if replay is None else 2,
-            "examples": len(examples.labels),
-            "path": _save(stored, folder),
-        }
+        source = original and original.source
+        path = _save(StoredClassifier(model, options, self.task.class_names, source), folder)
+        done = {"type": 1 if replay is None else 2, "examples": len(examples.labels), "path": path}
         return done, after._seen(self.pool, (), "Pool, after retraining").predictions
 
     def _seen(self, inputs: Inputs, needs: Collection[str], title: str) -> Pool:

@@ -12,6 +12,8 @@ from detect_jax.core.errors import InputError
 from detect_jax.data.answers import Meanings, Sheet
 from detect_jax.data.cell_numbers import number_in
 
+OWN_LABELS = "pool"  # in `labels`, for those that came with the pool
+
 logger = logging.getLogger(__name__)
 
 

@@ -1,9 +1,9 @@
 """The page and the closing lines of a selection."""
 
-import textwrap
 from typing import Any
 
 from detect_jax.core.store import RunStore
+from detect_jax.report import outline
 from detect_jax.report.html import counted, write_page
 from detect_jax.report.pictures import Pictures
 from detect_jax.selection.catalogue import METRICS
@@ -21,25 +21,15 @@ _BASES = {
 def write_report(store: RunStore) -> None:
     summary = store.read_json("summary.json")
     headline, *details = _story(summary, store)
-    write_page(
-        store,
-        "selection.html",
-        summary=summary,
-        headline=headline,
-        details=details,
-        most=_MOST_SHOWN,
-        pictures=Pictures(store),
-    )
+    shown: dict[str, Any] = {"summary": summary, "most": _MOST_SHOWN, "pictures": Pictures(store)}
+    write_page(store, "selection/page.html", headline=headline, details=details, **shown)
 
 
 def closing_lines(store: RunStore) -> list[str]:
     summary = store.read_json("summary.json")
-    headline, *details = _story(summary, store)
-    indented = [textwrap.indent(textwrap.fill(line, 98), "  ") for line in details]
-    paths = {"To label": TO_LABEL, "Report": "report.html"}
-    if "retrained" in summary:
-        paths["Model"] = summary["retrained"]["path"]
-    return ["", headline, *indented, *(f"{k}: {store.path / name}" for k, name in paths.items())]
+    *story, report = outline.closing_lines(store, _story(summary, store))
+    model = [f"Model: {store.path / done['path']}"] if (done := summary.get("retrained")) else []
+    return [*story, f"To label: {store.path / TO_LABEL}", report, *model]
 
 
 def _story(summary: dict[str, Any], store: RunStore) -> list[str]:
@@ -67,10 +57,8 @@ def _story(summary: dict[str, Any], store: RunStore) -> list[str]:
 
 
 def _about_accuracy(estimate: dict[str, Any]) -> str:
-    accuracy, span = (
-        f"{estimate['accuracy']:.1%}",
-        f"{estimate['low']:.1%} to {estimate['high']:.1%}",
-    )
+    accuracy = f"{estimate['accuracy']:.1%}"
+    span = f"{estimate['low']:.1%} to {estimate['high']:.1%}"
     if estimate["low"] == estimate["high"]:
         return f"Accuracy on the pool is {accuracy}."
     if estimate["basis"] == "bounds":

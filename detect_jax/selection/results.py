@@ -7,10 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from detect_jax.core import files
+from detect_jax.core.errors import InputError
 from detect_jax.core.store import RunStore
+from detect_jax.core.tasks import Task
 from detect_jax.data import png
 from detect_jax.selection.catalogue import METRICS
 from detect_jax.selection.job import Job
+from detect_jax.selection.labels import OWN_LABELS, read_answers
 from detect_jax.selection.observing import as_floats
 from detect_jax.selection.retraining import Retraining
 from detect_jax.selection.worklist import Worklist, choose, estimate
@@ -36,7 +39,48 @@ def stored_choice(
     return work, store.read_table(f"{_SHARD}/answers")
 
 
-def listing(job: Job, work: Worklist, answers: pa.Table) -> list[dict[str, Any]]:
+def outcome(
+    store: RunStore,
+    job: Job,
+    work: Worklist,
+    answers: pa.Table,
+    source: str | None,
+    retraining: Retraining,
+    seed: int,
+) -> dict[str, Any]:
+    """The list to label and, if `source` or the filled-in list has labels, what they show."""
+    found: dict[str, Any] = {"chosen": _listing(job, work, answers)}
+    if not (store.path / TO_LABEL).exists():  # the user may have filled it in
+        files.write_csv(store.path / TO_LABEL, found["chosen"])
+    labels, before = _labels(source or store.path / TO_LABEL, job), answers["prediction"].to_numpy()
+    if np.isfinite(labels[work.row]).any():
+        found["model_labelled"] = source == OWN_LABELS and job.pool.model_labelled
+        found |= _findings(job, work, found["chosen"], before, labels)
+        files.write_csv(store.path / "faults.csv", found["faults"])
+        if job.can_retrain and retraining.epochs:
+            # Only the chosen inputs are trained on. Any other labels are a fair test.
+            known = np.flatnonzero(np.isfinite(labels))
+            used, others = np.intersect1d(known, work.row), np.setdiff1d(known, work.row)
+            done, after = job.retrain(used, labels[used], retraining, seed, store.path)
+            found["retrained"] = done | _gains(job.task, before, after, labels, used, others)
+    elif source:
+        raise InputError(
+            f"labels={source} has a label for none of the chosen inputs. Fill in the column "
+            f"`label` of {store.path / TO_LABEL}."
+        )
+    return found
+
+
+def _labels(source: files.PathLike, job: Job) -> np.ndarray:
+    """[pool], with NaN where there is none."""
+    if source != OWN_LABELS:
+        return read_answers(files.existing_path(source, "table"), job.pool.names, job.meanings)
+    if job.pool.labels is None:
+        raise InputError("labels=pool, but the pool comes without labels; give a table of them.")
+    return job.meanings.of_all(job.pool.labels, "pool.path")
+
+
+def _listing(job: Job, work: Worklist, answers: pa.Table) -> list[dict[str, Any]]:
     """A row for each chosen input, with its label still empty."""
     rows = zip(work.row, work.chosen_by, answers.take(work.row).to_pylist(), strict=True)
     return [
@@ -53,16 +97,15 @@ def listing(job: Job, work: Worklist, answers: pa.Table) -> list[dict[str, Any]]
     ]
 
 
-def findings(
-    store: RunStore, job: Job, work: Worklist, answers: pa.Table, labels: np.ndarray
+def _findings(
+    job: Job, work: Worklist, listing: list[Any], predictions: np.ndarray, labels: np.ndarray
 ) -> dict[str, Any]:
-    """What the labels [pool] of the chosen inputs show. Writes the table of faults."""
+    """What the labels [pool] of the chosen inputs show."""
     chosen = labels[work.row]
     labelled = np.isfinite(chosen)
-    wrong = labelled & ~job.task.agrees(answers["prediction"].to_numpy()[work.row], chosen)
-    rows = zip(listing(job, work, answers), chosen, wrong, strict=True)
+    wrong = labelled & ~job.task.agrees(predictions[work.row], chosen)
+    rows = zip(listing, chosen, wrong, strict=True)
     faults = [row | {"label": job.task.describe(label)} for row, label, bad in rows if bad]
-    files.write_csv(store.path / "faults.csv", faults)
     kinds = collections.Counter((f["label"], f["prediction"]) for f in faults if job.classes)
     return {
         "labelled": int(labelled.sum()),
@@ -75,29 +118,18 @@ def findings(
     }
 
 
-def retraining_results(
-    store: RunStore,
-    job: Job,
-    work: Worklist,
-    answers: pa.Table,
-    labels: np.ndarray,
-    settings: Retraining,
-    seed: int,
+def _gains(
+    task: Task, before: np.ndarray, after: np.ndarray, labels: np.ndarray, *parts: np.ndarray
 ) -> dict[str, Any]:
-    """Trains on the chosen inputs only. Any other labels are a fair test of the result."""
-    known = np.flatnonzero(np.isfinite(labels))
-    used, others = np.intersect1d(known, work.row), np.setdiff1d(known, work.row)
-    done, after = job.retrain(used, labels[used], settings, seed, store.path)
-    before = answers["prediction"].to_numpy()
+    """From predictions and labels [pool], for the rows that were chosen and for the others."""
 
-    def scores(rows: np.ndarray) -> dict[str, Any] | None:
-        if not len(rows):
-            return None
-        was, now = (float(job.task.agrees(x[rows], labels[rows]).mean()) for x in (before, after))
+    def scores(rows: np.ndarray) -> dict[str, Any]:
+        was, now = (float(task.agrees(x[rows], labels[rows]).mean()) for x in (before, after))
         return {"inputs": len(rows), "before": was, "after": now}
 
-    changed = float(1 - job.task.agrees(before, after).mean())
-    return {**done, "changed": changed, "chosen": scores(used), "unchosen": scores(others)}
+    chosen, unchosen = (scores(rows) if len(rows) else None for rows in parts)
+    changed = float(1 - task.agrees(before, after).mean())
+    return {"changed": changed, "chosen": chosen, "unchosen": unchosen}
 
 
 def _image_path(rank: int) -> str:

@@ -54,10 +54,8 @@ def estimate(work: Worklist, labelled: np.ndarray, wrong: np.ndarray, pool: int)
         likely = seen * known / max(known - open_, 1)
         found = estimates.with_known_part(rest, known, (likely, seen + open_, seen), pool)
     elif run:
-        basis, found = (
-            "weighted",
-            estimates.from_uneven_sample(wrong[:run], work.chance[:run], pool),
-        )
+        basis = "weighted"
+        found = estimates.from_uneven_sample(wrong[:run], work.chance[:run], pool)
     elif METRICS[metric].representative and np.isnan(work.chance).all():
         basis = "random" if metric == "random" else "as if random"
         found = estimates.from_even_sample(wrong[labelled], pool)

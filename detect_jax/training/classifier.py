@@ -11,10 +11,10 @@ import numpy as np
 from flax import nnx
 
 from detect_jax.checkpoints.classifiers import Classifier
-from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.batches import pad_rows
 from detect_jax.core.errors import require_positive
 from detect_jax.core.store import RunStore
-from detect_jax.data.batching import Shape, read_batches, shuffled
+from detect_jax.data.batching import Shape, read_batches, read_in_order, shuffled
 from detect_jax.data.dataset import Dataset
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.training.arrays import losses
@@ -90,9 +90,8 @@ def evaluate(
     batch_size: int,
     output: int | None = None,
 ) -> dict[str, float]:
-    order = (np.arange(part.start, part.stop) for part in slices(len(dataset), batch_size))
-    totals = np.zeros(2)
-    for images, labels in read_batches(dataset, order, _shape(preprocess)):
+    totals, rows = np.zeros(2), np.arange(len(dataset))
+    for images, labels in read_in_order(dataset, rows, batch_size, _shape(preprocess)):
         assert labels is not None
         padded = (pad_rows(images, batch_size), pad_rows(labels, batch_size))
         scores = np.asarray(_scores(model, *padded, preprocess, output))

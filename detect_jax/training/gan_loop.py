@@ -4,25 +4,26 @@ import dataclasses
 import itertools
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import einops
 import jax
 import numpy as np
 
-from detect_jax.core.batches import images_per_batch, map_in_batches, pad_rows, slices
+from detect_jax.core.batches import images_per_batch, map_in_batches, pad_rows
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.progress import progress_bar
 from detect_jax.core.store import RunStore
 from detect_jax.data import png
-from detect_jax.data.batching import read_batches, shuffled
+from detect_jax.data.batching import read_batches, read_in_order, shuffled
 from detect_jax.data.dataset import Dataset
 from detect_jax.metrics.quality import quality_distance, quality_features
 from detect_jax.spaces.loading import save_generator
 from detect_jax.spaces.stylegan2.discriminator import Discriminator
 from detect_jax.spaces.stylegan2.generator import StyleGAN2
 from detect_jax.spaces.stylegan2.reader import save_discriminator
-from detect_jax.training import gan_step
+from detect_jax.training.gan_step import Gan, GanState, GanTraining, initial_state, train_step
 from detect_jax.training.state import DataParallel, History, restore_state, save_state, split
 
 _MEAN_SAMPLES = 10_000
@@ -47,35 +48,32 @@ class Duration:
 def train_gan(
     store: RunStore,
     dataset: Dataset,
-    generator: StyleGAN2,
-    discriminator: Discriminator,
-    settings: gan_step.GanTraining,
+    networks: tuple[StyleGAN2, Discriminator],
+    settings: GanTraining,
     duration: Duration,
     seed: int,
     from_scratch: bool,
 ) -> History:
     """Returns a row for each snapshot. Labels must be classes if the generator is conditional."""
     devices, batch = DataParallel(settings.batch_size), settings.batch_size
-    (g_frozen, g_start), (d_frozen, d_start) = split(generator), split(discriminator)
-    players = devices.replicate(gan_step.Players(g_frozen, d_frozen))
-    state, history = restore_state(store.path / "state", gan_step.initial_state(g_start, d_start))
-    state, key = devices.replicate((state, jax.random.key(seed)))
-    snapshots = _Snapshots(store, dataset, players, duration.quality_samples, generator)
+    (generator, g_start), (discriminator, d_start) = split(networks[0]), split(networks[1])
+    gan = Gan(generator, discriminator, jax.random.key(seed), settings, from_scratch)
+    state, history = restore_state(store.path / "state", initial_state(g_start, d_start))
+    (gan, state), spec = devices.replicate((gan, state)), networks[0].spec
+    classes = dataset.labels.values.ravel() if dataset.labels and spec.classes else None
+    real = real_features(dataset, spec.image_shape, duration.quality_samples)
 
     first, last = int(state.step), math.ceil(duration.images / batch)
     every = math.ceil(duration.snapshot_images / batch)
     order = shuffled(len(dataset), batch, seed, range(first, last))
-    batches = read_batches(dataset, order, generator.spec.image_shape)
+    batches = read_batches(dataset, order, spec.image_shape)
     seconds = history[-1]["seconds"] if history else 0.0
     with progress_bar("Training on images", last * batch, first * batch) as advance:
         started = time.perf_counter()
         losses: list[dict[str, Any]] = []
         for step, (images, labels) in zip(itertools.count(first), batches):
-            known = labels.ravel() if generator.spec.classes and labels is not None else None
-            reals, classes = devices.shard((images, known))
-            state, loss = gan_step.train_step(
-                state, step, key, players, reals, classes, settings, from_scratch
-            )
+            known = labels.ravel() if spec.classes and labels is not None else None
+            state, loss = train_step(gan, state, step, *devices.shard((images, known)))
             # Waiting for the step before keeps the host just one step ahead of the device.
             losses[-1:] = [*jax.device_get(losses[-1:]), loss]
             advance(batch)
@@ -88,7 +86,12 @@ def train_gan(
                     )
                 seconds += time.perf_counter() - started
                 row = {"images": (step + 1) * batch, "seconds": round(seconds, 1), **means}
-                history.append(row | snapshots.take(state, (step + 1) * batch))
+                grid = f"samples/{(step + 1) * batch:09d}.png"
+                averaged = _snapshot(store, gan, state, classes, grid)
+                generated = generated_features(averaged, duration.quality_samples, classes)
+                row["quality"] = quality_distance(real, generated)
+                row |= {name: float(getattr(state, name)) for name in ("augment_p", "real_sign")}
+                history.append(row | {"samples": grid})
                 save_state(store.path / "state", state, history)
                 store.write_json("summary.json", summary_of(history))
                 started, losses = time.perf_counter(), []
@@ -102,21 +105,24 @@ def summary_of(history: History) -> dict[str, Any]:
 def real_features(dataset: Dataset, shape: tuple[int, int, int], count: int) -> np.ndarray:
     chosen = np.random.default_rng(0).permutation(len(dataset))[:count]
     size = images_per_batch(shape)
-    batches = read_batches(dataset, (chosen[part] for part in slices(len(chosen), size)), shape)
-    parts = [
-        quality_features(pad_rows(batch.images, size) / np.float32(127.5) - 1) for batch in batches
-    ]
+    batches = (pad_rows(each.images, size) for each in read_in_order(dataset, chosen, size, shape))
+    parts = [quality_features(images / np.float32(127.5) - 1) for images in batches]
     return np.concatenate(parts)[: len(chosen)]
 
 
 def generated_features(generator: StyleGAN2, count: int, classes: np.ndarray | None) -> np.ndarray:
     """Of untruncated samples. A conditional generator draws its labels from `classes`."""
+    return _sampled(generator, count, classes, lambda images: quality_features(images.clip(-1, 1)))
 
-    def features(z: np.ndarray, labels: np.ndarray | None = None) -> jax.Array:
-        return quality_features(generator.synthesize(generator.styles(z, 1.0, labels)).clip(-1, 1))
 
-    size = images_per_batch(generator.spec.image_shape)
-    return map_in_batches(features, size, *_inputs(generator, count, classes))
+def _sampled(
+    generator: StyleGAN2, count: int, classes: np.ndarray | None, read: Callable[[Any], Any]
+) -> np.ndarray:
+    return map_in_batches(
+        lambda z, labels=None: read(generator.synthesize(generator.styles(z, 1.0, labels))),
+        images_per_batch(generator.spec.image_shape),
+        *_inputs(generator, count, classes),
+    )
 
 
 def _inputs(generator: StyleGAN2, count: int, classes: np.ndarray | None) -> list[np.ndarray]:
@@ -125,45 +131,18 @@ def _inputs(generator: StyleGAN2, count: int, classes: np.ndarray | None) -> lis
     return [z] if classes is None else [z, random.choice(classes, count)]
 
 
-class _Snapshots:
-    def __init__(
-        self,
-        store: RunStore,
-        dataset: Dataset,
-        players: gan_step.Players,
-        samples: int,
-        start: StyleGAN2,
-    ) -> None:
-        self._store, self._players, self._samples = store, players, samples
-        self._classes = (
-            dataset.labels.values.ravel() if dataset.labels and start.spec.classes else None
-        )
-        self._real = real_features(dataset, start.spec.image_shape, samples)
-
-    def take(self, state: gan_step.GanState, images: int) -> dict[str, Any]:
-        """Saves the averaged generator, the discriminator and a grid, and measures quality."""
-        generator, grid = self._players.generator(state.average), f"samples/{images:09d}.png"
-        z, *labels = map(jax.numpy.asarray, _inputs(generator, _MEAN_SAMPLES, self._classes))
-        generator.mapping.w_mean[...] = generator.mapping(z, labels[0] if labels else None).mean(
-            axis=0
-        )
-        save_generator(generator, self._store.path / "generator")
-        discriminator = self._players.discriminator(state.discriminator)
-        save_discriminator(discriminator, self._store.path / "discriminator")
-        self._store.write_bytes(grid, png.encode(self._grid(generator)))
-        generated = generated_features(generator, self._samples, self._classes)
-        return {
-            "quality": quality_distance(self._real, generated),
-            "augment_p": float(state.augment_p),
-            "real_sign": float(state.real_sign),
-            "samples": grid,
-        }
-
-    def _grid(self, generator: StyleGAN2) -> np.ndarray:
-        columns = int(np.clip(_GRID_WIDTH // generator.spec.image_shape[1], 2, 16))
-        images = map_in_batches(
-            lambda z, labels=None: generator.synthesize(generator.styles(z, 1.0, labels)),
-            images_per_batch(generator.spec.image_shape),
-            *_inputs(generator, columns * (columns // 2), self._classes),
-        )
-        return einops.rearrange((images + 1) / 2, "(r k) h w c -> (r h) (k w) c", k=columns)
+def _snapshot(
+    store: RunStore, gan: Gan, state: GanState, classes: np.ndarray | None, grid: str
+) -> StyleGAN2:
+    """Saves the averaged generator, which it returns, the discriminator and a grid of samples."""
+    generator = gan.generator(state.average)
+    z, *labels = map(jax.numpy.asarray, _inputs(generator, _MEAN_SAMPLES, classes))
+    ws = generator.mapping(z, labels[0] if labels else None)
+    generator.mapping.w_mean[...] = ws.mean(axis=0)
+    save_generator(generator, store.path / "generator")
+    save_discriminator(gan.discriminator(state.discriminator), store.path / "discriminator")
+    columns = int(np.clip(_GRID_WIDTH // generator.spec.image_shape[1], 2, 16))
+    images = _sampled(generator, columns * (columns // 2), classes, lambda images: images)
+    tiled = einops.rearrange((images + 1) / 2, "(r k) h w c -> (r h) (k w) c", k=columns)
+    store.write_bytes(grid, png.encode(tiled))
+    return generator

@@ -1,7 +1,6 @@
 """One step of StyleGAN2-ADA training, as pure functions over a named tuple."""
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -46,9 +45,16 @@ class GanTraining:
                 raise InputError(f"training.{name} is {getattr(self, name)}; give 0 to 1.")
 
 
-class Players(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Gan:
+    """What stays the same from step to step."""
+
     generator: Frozen[StyleGAN2]
     discriminator: Frozen[Discriminator]
+    key: jax.Array
+    settings: GanTraining = dataclasses.field(metadata={"static": True})
+    from_scratch: bool = dataclasses.field(metadata={"static": True})
 
 
 class GanState(NamedTuple):
@@ -74,112 +80,87 @@ def initial_state(generator: Parameters, discriminator: Parameters) -> GanState:
 
 
 def train_step(
-    state: GanState,
-    step: int,
-    key: jax.Array,
-    players: Players,
-    images: jax.Array,
-    labels: jax.Array | None,
-    settings: GanTraining,
-    from_scratch: bool,
+    gan: Gan, state: GanState, step: int, images: jax.Array, labels: jax.Array | None
 ) -> tuple[GanState, dict[str, jax.Array]]:
     """Trains on uint8 images [batch, h, w, c]. `step` is `state.step`, known to the host."""
-    if settings.path_weight and step % PATH_EVERY == 0:
-        state = _path_step(state, key, players, labels, settings)
-    if settings.r1_gamma != 0 and step % R1_EVERY == 0:
-        state = _r1_step(state, key, players, images, labels, settings)
-    return _adversarial_step(state, key, players, images, labels, settings, from_scratch)
+    if gan.settings.path_weight and step % PATH_EVERY == 0:
+        state = _path_step(gan, state, labels)
+    if gan.settings.r1_gamma != 0 and step % R1_EVERY == 0:
+        state = _r1_step(gan, state, images, labels)
+    return _adversarial_step(gan, state, images, labels)
 
 
-def _keys(key: jax.Array, state: GanState, phase: int, count: int) -> jax.Array:
-    return jax.random.split(jax.random.fold_in(key, 3 * state.step + phase), count)
+def _keys(gan: Gan, state: GanState, phase: int, count: int) -> jax.Array:
+    return jax.random.split(jax.random.fold_in(gan.key, 3 * state.step + phase), count)
 
 
 def _adam(
-    parameters: Parameters, gradients: Parameters, moments: optax.OptState, rate: float, every: int
+    gan: Gan, parameters: Parameters, gradients: Parameters, moments: optax.OptState, every: int
 ) -> tuple[Parameters, optax.OptState]:
     # A lazy regulariser adds one update to each `every`, so all of them are made gentler.
-    ratio = every / (every + 1)
+    rate, ratio = gan.settings.learning_rate, every / (every + 1)
     gradients = jax.tree.map(lambda x: jnp.nan_to_num(x, posinf=1e5, neginf=-1e5), gradients)
     updates, moments = optax.scale_by_adam(b1=0, b2=0.99**ratio).update(gradients, moments)
     return jax.tree.map(lambda x, u: x - rate * ratio * u, parameters, updates), moments
 
 
 def _sample_ws(
-    key: jax.Array,
-    generator: StyleGAN2,
-    count: int,
-    labels: jax.Array | None,
-    settings: GanTraining,
+    gan: Gan, key: jax.Array, generator: StyleGAN2, count: int, labels: jax.Array | None
 ) -> jax.Array:
     z_key, mix_key = jax.random.split(key)
-    w, other = (
-        generator.mapping(z, labels) for z in jax.random.normal(z_key, (2, count, generator.z_dim))
-    )
+    latents = jax.random.normal(z_key, (2, count, generator.z_dim))
+    w, other = (generator.mapping(z, labels) for z in latents)
     layers = 2 * len(generator.spec.widths)
-    return gan_losses.mixed_styles(mix_key, w, other, layers, settings.style_mixing)
+    return gan_losses.mixed_styles(mix_key, w, other, layers, gan.settings.style_mixing)
 
 
-def _reals(key: jax.Array, images: jax.Array, settings: GanTraining) -> jax.Array:
-    if settings.mirror:
+def _reals(gan: Gan, key: jax.Array, images: jax.Array) -> jax.Array:
+    if gan.settings.mirror:
         flip = jax.random.bernoulli(key, shape=(len(images), 1, 1, 1))
         images = jnp.where(flip, images[:, :, ::-1], images)
     return images / 127.5 - 1
 
 
-def _augmented(
-    key: jax.Array, images: jax.Array, state: GanState, settings: GanTraining
-) -> jax.Array:
-    return augment(key, images, state.augment_p) if settings.augment else images
+def _augmented(gan: Gan, state: GanState, key: jax.Array, images: jax.Array) -> jax.Array:
+    return augment(key, images, state.augment_p) if gan.settings.augment else images
 
 
-@functools.partial(jax.jit, static_argnames=("settings", "from_scratch"))
+@jax.jit
 def _adversarial_step(
-    state: GanState,
-    key: jax.Array,
-    players: Players,
-    images: jax.Array,
-    labels: jax.Array | None,
-    settings: GanTraining,
-    from_scratch: bool,
+    gan: Gan, state: GanState, images: jax.Array, labels: jax.Array | None
 ) -> tuple[GanState, dict[str, jax.Array]]:
-    w_key, noise_key, flip_key, fake_key, real_key = _keys(key, state, 0, 5)
+    w_key, noise_key, flip_key, fake_key, real_key = _keys(gan, state, 0, 5)
+    settings = gan.settings
 
     def generate(parameters: Parameters) -> jax.Array:
-        generator = players.generator(parameters)
-        ws = _sample_ws(w_key, generator, len(images), labels, settings)
+        generator = gan.generator(parameters)
+        ws = _sample_ws(gan, w_key, generator, len(images), labels)
         fakes = synthesis(generator, styles_from_w(generator, ws), noise_key)
-        return _augmented(fake_key, fakes, state, settings)
+        return _augmented(gan, state, fake_key, fakes)
 
     # Both players step on one batch of fakes, which saves a pass through each network.
     fakes, pull_back = jax.vjp(generate, state.generator)
-    reals = _augmented(real_key, _reals(flip_key, images, settings), state, settings)
+    reals = _augmented(gan, state, real_key, _reals(gan, flip_key, images))
 
     def discriminator_objective(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
-        discriminator = players.discriminator(parameters)
+        discriminator = gan.discriminator(parameters)
         real_logits = discriminator(reals, labels)
         return gan_losses.discriminator_loss(real_logits, discriminator(fakes, labels)), real_logits
 
-    (d_loss, real_logits), gradients = jax.value_and_grad(discriminator_objective, has_aux=True)(
-        state.discriminator
-    )
+    differentiate = jax.value_and_grad(discriminator_objective, has_aux=True)
+    (d_loss, real_logits), gradients = differentiate(state.discriminator)
     discriminator, d_adam = _adam(
-        state.discriminator, gradients, state.discriminator_adam, settings.learning_rate, R1_EVERY
+        gan, state.discriminator, gradients, state.discriminator_adam, R1_EVERY
     )
     g_loss, by_fakes = jax.value_and_grad(
-        lambda x: gan_losses.generator_loss(players.discriminator(state.discriminator)(x, labels))
+        lambda x: gan_losses.generator_loss(gan.discriminator(state.discriminator)(x, labels))
     )(fakes)
-    generator, g_adam = _adam(
-        state.generator,
-        pull_back(by_fakes)[0],
-        state.generator_adam,
-        settings.learning_rate,
-        PATH_EVERY,
-    )
+    (gradients,) = pull_back(by_fakes)
+    generator, g_adam = _adam(gan, state.generator, gradients, state.generator_adam, PATH_EVERY)
 
     usual = settings.batch_size * 10_000 / 32
     half_life = jnp.asarray(usual if settings.ema_images is None else settings.ema_images)
-    if from_scratch:  # forget the random start quickly
+    if gan.from_scratch:  # forget the random start quickly
         half_life = jnp.minimum(half_life, 0.05 * state.step * settings.batch_size)
     keep = 0.5 ** (settings.batch_size / jnp.maximum(half_life, 1e-8))
     real_sign = 0.75 * state.real_sign + 0.25 * jnp.sign(real_logits).mean()
@@ -197,65 +178,40 @@ def _adversarial_step(
     return state, {"generator_loss": g_loss, "discriminator_loss": d_loss}
 
 
-@functools.partial(jax.jit, static_argnames="settings")
-def _r1_step(
-    state: GanState,
-    key: jax.Array,
-    players: Players,
-    images: jax.Array,
-    labels: jax.Array | None,
-    settings: GanTraining,
-) -> GanState:
-    flip_key, augment_key = _keys(key, state, 1, 2)
+@jax.jit
+def _r1_step(gan: Gan, state: GanState, images: jax.Array, labels: jax.Array | None) -> GanState:
+    (flip_key, augment_key), settings = _keys(gan, state, 1, 2), gan.settings
     # ADA's rule of thumb, with a floor: below it the discriminator wins a short training run.
     usual = max(0.0002 * images.shape[1] * images.shape[2] / settings.batch_size, _LEAST_GAMMA)
     gamma = usual if settings.r1_gamma is None else settings.r1_gamma
 
     def objective(parameters: Parameters) -> jax.Array:
         def discriminate(x: jax.Array) -> jax.Array:
-            return players.discriminator(parameters)(
-                _augmented(augment_key, x, state, settings), labels
-            )
+            return gan.discriminator(parameters)(_augmented(gan, state, augment_key, x), labels)
 
-        return (
-            R1_EVERY
-            * gamma
-            * gan_losses.r1_penalty(discriminate, _reals(flip_key, images, settings))
-        )
+        return R1_EVERY * gamma * gan_losses.r1_penalty(discriminate, _reals(gan, flip_key, images))
 
     gradients = jax.grad(objective)(state.discriminator)
-    discriminator, adam = _adam(
-        state.discriminator, gradients, state.discriminator_adam, settings.learning_rate, R1_EVERY
-    )
-    return state._replace(discriminator=discriminator, discriminator_adam=adam)
+    moved, adam = _adam(gan, state.discriminator, gradients, state.discriminator_adam, R1_EVERY)
+    return state._replace(discriminator=moved, discriminator_adam=adam)
 
 
-@functools.partial(jax.jit, static_argnames="settings")
-def _path_step(
-    state: GanState,
-    key: jax.Array,
-    players: Players,
-    labels: jax.Array | None,
-    settings: GanTraining,
-) -> GanState:
-    w_key, noise_key, direction_key = _keys(key, state, 2, 3)
-    count = max(settings.batch_size // 2, 1)  # half a batch, as a second derivative is costly
+@jax.jit
+def _path_step(gan: Gan, state: GanState, labels: jax.Array | None) -> GanState:
+    w_key, noise_key, direction_key = _keys(gan, state, 2, 3)
+    count = max(gan.settings.batch_size // 2, 1)  # half a batch, as a second derivative is costly
 
     def objective(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
-        generator = players.generator(parameters)
-        ws = _sample_ws(
-            w_key, generator, count, None if labels is None else labels[:count], settings
-        )
+        generator = gan.generator(parameters)
+        ws = _sample_ws(gan, w_key, generator, count, None if labels is None else labels[:count])
         lengths = gan_losses.path_lengths(
             direction_key,
             lambda x: synthesis(generator, styles_from_w(generator, x), noise_key),
             ws,
         )
         mean = state.path_mean + _PATH_DECAY * (lengths.mean() - state.path_mean)
-        return PATH_EVERY * settings.path_weight * jnp.square(lengths - mean).mean(), mean
+        return PATH_EVERY * gan.settings.path_weight * jnp.square(lengths - mean).mean(), mean
 
     gradients, mean = jax.grad(objective, has_aux=True)(state.generator)
-    generator, adam = _adam(
-        state.generator, gradients, state.generator_adam, settings.learning_rate, PATH_EVERY
-    )
+    generator, adam = _adam(gan, state.generator, gradients, state.generator_adam, PATH_EVERY)
     return state._replace(generator=generator, generator_adam=adam, path_mean=mean)

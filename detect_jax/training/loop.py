@@ -15,8 +15,15 @@ from flax import nnx
 from detect_jax.core.errors import InputError
 from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import ignore_progress, progress_bar
-from detect_jax.training import state as stored
-from detect_jax.training.state import Frozen, History, Module, Parameters
+from detect_jax.training.state import (
+    Frozen,
+    History,
+    Module,
+    Parameters,
+    restore_state,
+    save_state,
+    split,
+)
 
 # A network and a batch, to a scalar. Equal losses share one compiled step.
 Loss = Callable[[Any, Any], jax.Array]
@@ -76,11 +83,11 @@ def train(
         replicate: Puts the weights on the devices that the batches are on.
         tuned: Whether to compile with the options of `tuned_jit`.
     """
-    frozen, start = stored.split(model, trained)
+    frozen, start = split(model, trained)
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), start)
     adam = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
     fresh = TrainState(start, adam, start if validate else None)
-    state, history = stored.restore_state(state_path, fresh)
+    state, history = restore_state(state_path, fresh)
     frozen, state = replicate((frozen, state))
     step = tuned_jit(_update, jax.default_backend(), static_argnums=(0, 1)) if tuned else _step
     per_epoch, saved_at = math.ceil(examples / settings.batch_size), time.monotonic()
@@ -104,7 +111,7 @@ def train(
                 state = state._replace(best=state.parameters)
                 on_best(frozen(state.parameters))
             if state_path and (validate or time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES):
-                stored.save_state(state_path, state, history)
+                save_state(state_path, state, history)
                 saved_at = time.monotonic()
     return frozen(state.best or state.parameters), history
 

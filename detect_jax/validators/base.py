@@ -10,14 +10,13 @@ import numpy as np
 from flax import nnx
 
 from detect_jax.core.batches import images_per_batch, map_in_batches
+from detect_jax.data.batching import Shape
 from detect_jax.models.rounding import eight_bit
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.system import DevicePart
 
-Shape = tuple[int, int, int]
 
-
-class Recipe(NamedTuple):
+class FitOptions(NamedTuple):
     """How a validator is fitted. None is the method's published value."""
 
     epochs: int | None = None
@@ -68,6 +67,11 @@ def at_shape(images: jax.Array, shape: Shape) -> jax.Array:
 
 def model_inputs(model: DevicePart | None, images: jax.Array) -> jax.Array:
     return images if model is None else model.activations(images)["features"]
+
+
+def own_score(scorer: nnx.Module, images: jax.Array, key: jax.Array) -> jax.Array:
+    """The loss of a scorer that learns to score its training images low."""
+    return scorer(images)
 
 
 def calibrated(validator: Validator, held_out: np.ndarray, acceptance: float) -> Validator:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import json
 import math
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,10 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.checkpoints import native
-from detect_jax.core import hosts
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.files import existing_path
 from detect_jax.core.store import RunStore
-from detect_jax.data.batching import dataset_fingerprint
+from detect_jax.data.batching import Shape, dataset_fingerprint
 from detect_jax.data.sources import open_dataset
 from detect_jax.models.weights import fingerprint
 from detect_jax.systems.loading import load_system
@@ -30,7 +27,7 @@ from detect_jax.systems.system import (
     working_size,
 )
 from detect_jax.validators import fitting
-from detect_jax.validators.base import Recipe, Shape, Validator
+from detect_jax.validators.base import Validator
 
 # The fingerprint stands for all of the section, so a run may resume with its files moved.
 MUTABLE_KEYS = ("validator.",)
@@ -100,24 +97,8 @@ def validator_from(
         "seen_at": list(image_shape),
     }
     about["fingerprint"] = identity = fingerprint((), json.dumps(about))
-
-    def make() -> Validator:
-        path, state = store.path / "validator", store.path / f".validator-{identity[:12]}"
-        if native.exists(path):
-            validator, stored = fitting.load_validator(path)
-            if stored["fingerprint"] == identity:
-                return fitting.with_model(validator, model)
-        images = fitting.sampled_images(dataset, most, image_shape, shape)
-        recipe = Recipe(*about["sizes"])._replace(state_path=state if hosts.is_leader() else None)
-        validator = fitting.fit_validator(
-            about["method"], images, recipe, about["acceptance"], model
-        )
-        if hosts.is_leader():
-            fitting.save_validator(validator, path, about)
-            shutil.rmtree(state, ignore_errors=True)
-        return validator
-
-    return ConfiguredValidator(section.kind, identity, make)
+    fit = functools.partial(fitting.fitted_once, store, dataset, shape, model, about)
+    return ConfiguredValidator(section.kind, identity, fit)
 
 
 def _check(section: ConfigDict) -> None:
@@ -167,5 +148,5 @@ def _stored(path: Path, section: ConfigDict, system: System | None) -> Configure
         raise InputError(
             f"{path} was fitted on the features of another model. Set validator.model to that one."
         )
-    ready = fitting.with_model(validator, model)
+    ready = dataclasses.replace(validator, model=model)
     return ConfiguredValidator(about["method"], about["fingerprint"], lambda: ready)

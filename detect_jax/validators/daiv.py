@@ -1,4 +1,7 @@
-"""DAIV (Dola, Dwyer and Soffa, 2021): an image is valid if a VAE is likely to reconstruct it."""
+"""DAIV: an image is valid if a VAE is likely to reconstruct it.
+
+Dola, Dwyer and Soffa (2021), Distribution-Aware Testing of Neural Networks Using Generative Models.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -6,8 +9,9 @@ import numpy as np
 
 from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
 from detect_jax.training.arrays import minimise
-from detect_jax.validators.base import Recipe
+from detect_jax.validators.base import FitOptions
 
+TITLE = "DAIV"
 Spec = VaeSpec
 _LATENT, _HIDDEN, _DRAWS = 200, 512, 8
 
@@ -22,7 +26,7 @@ class Scorer(Vae):
         return -densities.mean(axis=0) / images[0].size
 
 
-def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
-    hidden = recipe.width or _HIDDEN
+def fit(images: np.ndarray, options: FitOptions) -> Scorer:
+    hidden = options.width or _HIDDEN
     scorer = Scorer(Spec(images.shape[1:], hidden, min(_LATENT, hidden), gaussian=True))
-    return minimise(scorer, negative_elbo, images, "DAIV", recipe.state_path, recipe.epochs or 30)
+    return minimise(scorer, negative_elbo, images, TITLE, options.state_path, options.epochs or 30)

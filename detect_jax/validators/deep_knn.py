@@ -1,4 +1,7 @@
-"""DeepKNN (Sun et al., 2022): an image is valid if training images lie near it in feature space."""
+"""DeepKNN: an image is valid if training images lie near it in feature space.
+
+Sun et al. (2022), Out-of-Distribution Detection with Deep Nearest Neighbors.
+"""
 
 import dataclasses
 
@@ -7,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from detect_jax.validators.base import Recipe
+from detect_jax.validators.base import FitOptions
 
+TITLE = "DeepKNN"
 _NEIGHBOURS = 50
 
 
@@ -34,7 +38,7 @@ class Scorer(nnx.Module):
         return jnp.sqrt(jnp.square(unit - kth).sum(axis=1) + 1e-12)
 
 
-def fit(features: np.ndarray, recipe: Recipe) -> Scorer:
+def fit(features: np.ndarray, options: FitOptions) -> Scorer:
     count, width = features.shape
     # In a small set, the 50th neighbour would be of another class.
     scorer = Scorer(Spec(count, width, int(np.clip(count // 100, 1, _NEIGHBOURS))))

@@ -1,4 +1,4 @@
-"""One-class Deep SVDD (Ruff et al., 2018): valid images map into a small sphere."""
+"""Deep SVDD: valid images map into a sphere. Ruff et al. (2018), Deep One-Class Classification."""
 
 import dataclasses
 import functools
@@ -13,8 +13,9 @@ from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.models.affine import Affine, initial_kernel
 from detect_jax.models.layers import convolve
 from detect_jax.training.arrays import minimise
-from detect_jax.validators.base import Recipe
+from detect_jax.validators.base import FitOptions, own_score
 
+TITLE = "Deep SVDD"
 _LEAST_COORDINATE = 0.1  # a centre at zero is reached by zero weights
 
 
@@ -55,17 +56,17 @@ class _Autoencoder(nnx.Module):
         self.draw = Affine(4 * spec.outputs, math.prod(spec.shape), random)
 
 
-def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
+def fit(images: np.ndarray, options: FitOptions) -> Scorer:
     """As published, the network starts as an autoencoder's, and its mean output is the centre."""
-    start = _Autoencoder(Scorer(Spec(images.shape[1:], recipe.width or Spec.filters)))
-    train = functools.partial(minimise, epochs=recipe.epochs or 150, weight_decay=1e-3)
-    states = [recipe.state_path and recipe.state_path / part for part in ("start", "sphere")]
+    start = _Autoencoder(Scorer(Spec(images.shape[1:], options.width or Spec.filters)))
+    train = functools.partial(minimise, epochs=options.epochs or 150, weight_decay=1e-3)
+    states = [options.state_path and options.state_path / part for part in ("start", "sphere")]
     scorer = train(start, _rebuilding, images, "an autoencoder", states[0]).encoder
     size = images_per_batch(images.shape[1:])
     centre = map_in_batches(lambda batch: _embed(scorer, batch), size, images).mean(axis=0)
     away = np.copysign(np.maximum(np.abs(centre), _LEAST_COORDINATE), centre)
     scorer.centre[...] = jax.device_put(away)
-    return train(scorer, _distance, images, "Deep SVDD", states[1])
+    return train(scorer, own_score, images, TITLE, states[1])
 
 
 @jax.jit
@@ -76,7 +77,3 @@ def _embed(scorer: Scorer, images: jax.Array) -> jax.Array:
 def _rebuilding(network: _Autoencoder, images: jax.Array, key: jax.Array) -> jax.Array:
     drawn = network.draw(jax.nn.leaky_relu(network.expand(network.encoder.embed(images))))
     return jnp.square(jax.nn.sigmoid(drawn) - images.reshape(len(images), -1)).sum(axis=1)
-
-
-def _distance(scorer: Scorer, images: jax.Array, key: jax.Array) -> jax.Array:
-    return scorer(images)

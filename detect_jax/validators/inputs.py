@@ -17,13 +17,13 @@ from detect_jax.data.sources import open_dataset
 _WORDS = dict.fromkeys(("valid", *YES), 1.0) | dict.fromkeys(("invalid", *NO), 0.0)
 
 
-class Inputs(NamedTuple):
+class TestInputs(NamedTuple):
     dataset: Dataset
     names: list[str]  # file paths, or the rows' numbers in an array
     labelled_valid: np.ndarray  # [n]: 1, 0, or NaN without a label
 
 
-def open_inputs(path: str, labels: str | None) -> Inputs:
+def open_test_inputs(path: str, labels: str | None) -> TestInputs:
     """A generator's run, or any data set. Folders named valid and invalid are labels too."""
     source = existing_path(path, "inputs")
     if (source / MANIFEST).exists():
@@ -42,7 +42,7 @@ def open_inputs(path: str, labels: str | None) -> Inputs:
         known[positions] = _as_validity(found, table)
     elif dataset.labels and {n.casefold() for n in dataset.labels.names} == {"valid", "invalid"}:
         known[:] = _as_validity(dataset.labels, source)
-    return Inputs(dataset, names, known)
+    return TestInputs(dataset, names, known)
 
 
 def _as_validity(labels: Labels, source: Path) -> np.ndarray:

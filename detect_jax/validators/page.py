@@ -7,19 +7,20 @@ import numpy as np
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.data import png
+from detect_jax.report import outline
 from detect_jax.report.html import counted, new_figure, saved_figure
 from detect_jax.report.outline import Section, shown, write_outline
-from detect_jax.validators.study import METRICS
-
-_NAMES = {"pixelcnn": "PixelCNN++", "daiv": "DAIV", "deepknn": "DeepKNN", "deepsvdd": "Deep SVDD"}
-_METRIC_TITLES = ("NC", "KMNC", "LSA", "DSA", "DeepGini", "MC-Dropout")
+from detect_jax.validators.fitting import METHODS
+from detect_jax.validators.study import ADEQUACY
 
 
-def validate_finding(store: RunStore) -> list[str]:
-    summary, name = (
-        store.read_json("summary.json"),
-        _NAMES[store.manifest()["resolved"]["validator"]],
-    )
+def closing_lines(store: RunStore) -> list[str]:
+    return outline.closing_lines(store, _finding(store))
+
+
+def _finding(store: RunStore) -> list[str]:
+    summary = store.read_json("summary.json")
+    name = METHODS[store.manifest()["resolved"]["validator"]].TITLE
     sets, titles = summary["sets"], _titles(store)
     lines = [
         f"{name} accepts {sets[key]['accepted']:.1%} of {counted(sets[key]['images'], 'image')} "
@@ -42,14 +43,12 @@ def write_validate_page(store: RunStore) -> None:
             for key, row in sets.items()
         ]
         text = "An image is accepted if its score lies left of the threshold."
-        sections.append(
-            Section("Scores", text, table, [_distributions(store, summary["threshold"], titles)])
-        )
+        figure = _distributions(store, summary["threshold"], titles)
+        sections.append(Section("Scores", text, table, [figure]))
     if "inputs" in sets:
         text = "Evenly spread over each verdict, from the lowest score to the highest."
-        sections.append(
-            Section("Inputs", text, figures=[_samples(store, sets["inputs"]["accepted"])])
-        )
+        figure = _samples(store, sets["inputs"]["accepted"])
+        sections.append(Section("Inputs", text, figures=[figure]))
     if rates := summary["confusion"]:
         cells = [f"{rates[key]:.1%}" for key in rates]
         table = [
@@ -57,12 +56,11 @@ def write_validate_page(store: RunStore) -> None:
             ["Labelled valid", cells[0], cells[2]],
             ["Labelled invalid", cells[1], cells[3]],
         ]
-        sections.append(
-            Section("Against the given labels", "Shares of all labelled images.", table)
-        )
+        text = "Shares of all labelled images."
+        sections.append(Section("Against the given labels", text, table))
     if groups := summary["adequacy"]:
-        table = [["Inputs", "Images", *_METRIC_TITLES]] + [
-            [name, f"{row['images']:,}", *(shown(row[metric]) for metric in METRICS)]
+        table = [["Inputs", "Images", *ADEQUACY.values()]] + [
+            [name, f"{row['images']:,}", *(shown(row[metric]) for metric in ADEQUACY)]
             for name, row in groups.items()
         ]
         text = (
@@ -71,7 +69,7 @@ def write_validate_page(store: RunStore) -> None:
             "uncertainty a mean."
         )
         sections.append(Section("Test adequacy", text, table))
-    write_outline(store, "Input validation", validate_finding(store), sections)
+    write_outline(store, "Input validation", _finding(store), sections)
 
 
 def _titles(store: RunStore) -> dict[str, str]:

@@ -1,12 +1,17 @@
-"""A density validator: an image is valid if PixelCNN++ finds it likely enough."""
+"""A density validator: an image is valid if PixelCNN++ finds it likely enough.
+
+Salimans et al. (2017), PixelCNN++: Improving the PixelCNN with Discretized Logistic Mixture
+Likelihood and Other Modifications.
+"""
 
 import jax
 import numpy as np
 
 from detect_jax.models.pixelcnn import PixelCnn, PixelCnnSpec, log_probability
 from detect_jax.training.arrays import minimise
-from detect_jax.validators.base import Recipe
+from detect_jax.validators.base import FitOptions, own_score
 
+TITLE = "PixelCNN++"
 Spec = PixelCnnSpec
 
 
@@ -18,11 +23,7 @@ class Scorer(PixelCnn):
         return nats / (x.shape[3] * np.log(2))
 
 
-def fit(images: np.ndarray, recipe: Recipe) -> Scorer:
-    spec = Spec(images.shape[1:], recipe.depth or Spec.blocks, recipe.width or Spec.filters)
-    steps = {"epochs": recipe.epochs or 10, "batch_size": 16, "learning_rate": 2e-3}
-    return minimise(Scorer(spec), _loss, images, "PixelCNN++", recipe.state_path, **steps)
-
-
-def _loss(scorer: Scorer, images: jax.Array, key: jax.Array) -> jax.Array:
-    return scorer(images)
+def fit(images: np.ndarray, options: FitOptions) -> Scorer:
+    spec = Spec(images.shape[1:], options.depth or Spec.blocks, options.width or Spec.filters)
+    epochs, state = options.epochs or 10, options.state_path
+    return minimise(Scorer(spec), own_score, images, TITLE, state, epochs, 16, learning_rate=2e-3)

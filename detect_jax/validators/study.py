@@ -1,5 +1,8 @@
-"""The measurements of Zhang et al. (2024): a validator against labels, and what invalid inputs do
-to the metrics that guide testing."""
+"""A validator against labels, and what invalid inputs do to the metrics that guide testing.
+
+Zhang et al. (2024), Enhancing Valid Test Input Generation with Distribution Awareness for Deep
+Neural Networks.
+"""
 
 from typing import Any
 
@@ -12,7 +15,8 @@ from detect_jax.metrics.uncertainty import deep_gini
 from detect_jax.systems.system import System
 from detect_jax.validators.dropout import class_probabilities, dropout_variation, has_dropout
 
-METRICS = ("nc", "kmnc", "lsa", "dsa", "deep_gini", "mc_dropout")
+ADEQUACY = {name.lower(): name for name in ("NC", "KMNC", "LSA", "DSA")}
+ADEQUACY |= {"deep_gini": "DeepGini", "mc_dropout": "MC-Dropout"}
 _ACTIVE, _SECTIONS = 0.25, 100
 
 
@@ -49,11 +53,10 @@ def adequacy(
         known = (system.activations(training), task.predict(system(training)))
     results = {}
     for name, images in groups.items():
-        values, found = system(images), dict.fromkeys(METRICS)
+        values, found = system(images), dict.fromkeys(ADEQUACY)
         if system.has_activations:
-            found |= _of_neurons(
-                task, system.activations(images), task.predict(values), known, common
-            )
+            layers = system.activations(images)
+            found |= _of_neurons(task, layers, task.predict(values), known, common)
         if task.classifies:
             found["deep_gini"] = _middle(deep_gini(class_probabilities(task, values)), np.mean)
         if has_dropout(system):
@@ -69,9 +72,8 @@ def _of_neurons(
     known: tuple[dict[str, np.ndarray], np.ndarray] | None,
     common: int,
 ) -> dict[str, Any]:
-    found: dict[str, Any] = {
-        "nc": coverage.neuron_coverage(coverage.active_neurons(layers.values(), _ACTIVE)[:common])
-    }
+    active = coverage.active_neurons(layers.values(), _ACTIVE)
+    found: dict[str, Any] = {"nc": coverage.neuron_coverage(active[:common])}
     if known is None:
         return found
     seen, now = (np.concatenate(list(each.values()), axis=1) for each in (known[0], layers))
@@ -79,15 +81,11 @@ def _of_neurons(
     found["kmnc"] = coverage.section_coverage(sections, _SECTIONS)
     before, after = known[0]["features"], layers["features"]
     classes = (known[1], predictions) if task.classifies else (None, None)
-    # One wild input can have a million times the usual surprise, and would rule a mean.
-    found["lsa"] = _middle(
-        surprise.likelihood_surprise(before, classes[0], after, classes[1]), np.median
-    )
+    scores = {"lsa": surprise.likelihood_surprise(before, classes[0], after, classes[1])}
     if task.classifies and len(np.unique(known[1])) > 1:
-        found["dsa"] = _middle(
-            surprise.distance_surprise(before, known[1], after, predictions), np.median
-        )
-    return found
+        scores["dsa"] = surprise.distance_surprise(before, known[1], after, predictions)
+    # One wild input can have a million times the usual surprise, and would rule a mean.
+    return found | {name: _middle(each, np.median) for name, each in scores.items()}
 
 
 def _middle(values: np.ndarray, average: Any) -> float | None:

@@ -8,7 +8,7 @@ import pytest
 
 import detect_jax as dj
 from tests import needs, scale_worker, toys
-from tests.training import test_training
+from tests.training.bars import classifier_config, gan_config, write_bars
 
 
 @pytest.fixture(scope="module")
@@ -20,13 +20,13 @@ def alone(tmp_path_factory):
 
 @pytest.mark.slow
 def test_four_devices(alone, tmp_path):
-    bars = test_training.write_bars(tmp_path)
+    bars = write_bars(tmp_path)
     arguments = ("-m", "tests.scale_worker", "on_four_devices", tmp_path, bars)
     needs.finished(needs.start_python(*arguments, JAX_NUM_CPU_DEVICES="4"))
     toys.assert_same_cases(toys.rows(tmp_path / "detect"), alone)
     for name, config, loss in [
-        ("classifier", test_training.classifier_config(bars), "loss"),
-        ("gan", test_training.gan_config(bars, 16), "discriminator_loss"),
+        ("classifier", classifier_config(bars), "loss"),
+        ("gan", gan_config(bars, 16), "discriminator_loss"),
     ]:
         spread = json.loads((tmp_path / name / "summary.json").read_text())["history"][-1]
         single = dj.run(config, tmp_path / f"one {name}")["history"][-1]

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import itertools
 import json
 import shutil
 import sys
@@ -26,7 +25,6 @@ from detect_jax.judges.base import Vote
 from detect_jax.judges.config import judge_from
 from detect_jax.registry import resolved
 from detect_jax.spaces.generator import LatentSpace
-from detect_jax.suite.judging import votes_needed
 from tests import needs, servers, toys
 
 IMAGES = np.random.default_rng(0).random((6, *toys.SHAPE), np.float32)
@@ -164,21 +162,6 @@ def test_a_small_model_is_asked_about_each_image_once(tmp_path):
         votes = asked.relevance(np.stack([red, red]), np.stack([blue, red / 2]))
     assert votes == [Vote.RELEVANT, Vote.IRRELEVANT]
     assert [len(panels_in(body)) for _, body, _ in seen] == [1, 1, 1]
-
-
-@pytest.mark.parametrize("min_votes", [1, 2, 3])
-def test_stopping_early_never_changes_a_verdict(min_votes):
-    def verdict(votes):
-        ayes, noes = votes.count("relevant"), votes.count("irrelevant")
-        return np.sign(ayes - noes) * (ayes + noes >= min_votes)
-
-    for count in range(7):
-        for votes in itertools.product(map(str, Vote), repeat=count):
-            asked = 0
-            while more := votes_needed(list(votes[:asked]), count - asked, min_votes):
-                asked += more
-            assert verdict(votes[:asked]) == verdict(votes)
-    assert votes_needed([], 9, min_votes) == 5 and votes_needed(["relevant"] * 5, 4, min_votes) == 0
 
 
 def test_a_run_survives_its_budget_and_an_outage_and_pays_once(tmp_path, monkeypatch):

@@ -2,56 +2,18 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
-from ml_collections import ConfigDict
 from PIL import Image
-from scipy import special, stats
 from sklearn.metrics import confusion_matrix, roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
 import detect_jax as dj
-from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
-from detect_jax.models.pixelcnn import PixelCnn, PixelCnnSpec, log_probability
 from detect_jax.validators import deep_knn, study
-from detect_jax.validators.base import Recipe
-from detect_jax.validators.config import validator_from, validator_section
+from detect_jax.validators.base import FitOptions
 from detect_jax.validators.dropout import dropout_variation, has_dropout
+from detect_jax.validators.inputs import open_test_inputs
 from tests import blobs, toys
-
-NOISE = np.random.default_rng(0).random((200, *toys.SHAPE), np.float32)
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return blobs.write_data(tmp_path_factory.mktemp("blobs") / "train.npz", 2000)
-
-
-def configured(workdir, shape=toys.SHAPE, system=None, **settings):
-    section = ConfigDict(validator_section())
-    section.update({k: str(v) if k in ("data", "path") else v for k, v in settings.items()})
-    return validator_from(section, RunStore(workdir), shape, system)
-
-
-@pytest.mark.parametrize(
-    ("kind", "sizes"),
-    [
-        pytest.param("pixelcnn", {"width": 6, "depth": 1, "epochs": 2}, marks=pytest.mark.slow),
-        ("daiv", {"width": 24, "epochs": 20}),
-        ("deepknn", {}),
-        ("deepsvdd", {"epochs": 8}),
-    ],
-)
-def test_a_validator_accepts_95_percent_rejects_noise_and_is_stored(tmp_path, data, kind, sizes):
-    system, fresh = dj.load_system(blobs.classifier()), blobs.blobs(1000, seed=1)[0] / 255
-    first = configured(tmp_path, system=system, kind=kind, data=data, **sizes)
-    assert not (tmp_path / "validator").exists()
-    assert 0.9 < first.accepts(fresh).mean() < 0.99
-    assert first.accepts(NOISE).mean() < 0.1
-    again = configured(tmp_path / "other", system=system, path=tmp_path / "validator")
-    assert again.fingerprint == first.fingerprint
-    np.testing.assert_allclose(
-        again.fitted.scores(fresh[::-1])[::-1], first.fitted.scores(fresh), 1e-4, 1e-6
-    )
+from tests.validators.test_contract import NOISE, configured
 
 
 @pytest.mark.parametrize(
@@ -88,39 +50,8 @@ def test_deep_knn_matches_scikit_learn():
     training, queries = np.split(np.random.default_rng(0).normal(size=(720, 9)).astype("f"), [700])
     unit = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (training, queries)]
     expected = NearestNeighbors(n_neighbors=7).fit(unit[0]).kneighbors(unit[1])[0][:, -1]
-    scorer = deep_knn.fit(training, Recipe())
+    scorer = deep_knn.fit(training, FitOptions())
     np.testing.assert_allclose(jax.jit(lambda x: scorer(x))(queries), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("shape", [(5, 6, 3), pytest.param((17, 18, 1), marks=pytest.mark.slow)])
-def test_pixelcnn_sees_only_earlier_pixels(shape):
-    network, pixels = PixelCnn(PixelCnnSpec(shape, 1, 4, 2)), shape[0] * shape[1]
-    images = np.tile(
-        np.random.default_rng(0).uniform(-1, 1, shape).astype("f"), (pixels + 1, 1, 1, 1)
-    )
-    images.reshape(pixels + 1, pixels, -1)[np.arange(pixels), np.arange(pixels)] += 5
-    mixtures = np.asarray(jax.jit(lambda net, x: net(x))(network, images)).reshape(
-        pixels + 1, pixels, -1
-    )
-    moved = np.abs(mixtures[:-1] - mixtures[-1]).max(axis=2) > 1e-6  # [changed, affected]
-    assert not np.tril(moved).any()
-    assert np.diag(moved, shape[1]).all() and np.diag(moved, 1).mean() > 0.8
-
-
-def test_the_logistic_mixture_is_a_distribution():
-    random, levels = np.random.default_rng(0), np.linspace(-1, 1, 256, dtype="f")
-    mixture = random.normal(size=(3, 10)).astype("f") - [0, 0, 0, 0, 2, 2, 2, 0, 0, 0]
-    red, edges = (
-        (mixture[:, 1], np.exp(mixture[:, 4])),
-        np.r_[-np.inf, levels[1:] - 1 / 255, np.inf],
-    )
-    weights, chance = special.softmax(mixture[:, 0]), jax.jit(log_probability)
-    expected = np.diff(stats.logistic.cdf(edges[:, None], *red), axis=0)
-    grey = np.exp(chance(levels[:, None], mixture[:, [0, 1, 4]]))
-    np.testing.assert_allclose(grey, expected @ weights, rtol=1e-3)
-    # Summed over green and blue, a colour's chance is that of its red.
-    colours = np.stack(np.meshgrid(levels[100], levels, levels), axis=-1).reshape(-1, 3)
-    assert np.exp(chance(colours, mixture)).sum() == pytest.approx(grey[100], rel=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -194,3 +125,14 @@ def test_the_study_of_labelled_inputs(tmp_path, data):
     (tmp_path / "labels.csv").write_text("file,valid\n0.png,maybe\n1.png,no\n")
     with pytest.raises(dj.InputError, match="one column `valid`"):
         dj.run(config, tmp_path / "bad")
+
+
+def test_validity_labels_take_the_words_of_any_sheet(tmp_path):
+    np.savez(tmp_path / "d.npz", images=np.zeros((4, *toys.SHAPE), "u1"))
+    for text, expected in (
+        ("row,invalid\n0,Yes\n1,unsure\n2,-1\n3,skip\n", [0, np.nan, 1, np.nan]),
+        ("row,verdict\n0,Valid\n1,?\n2,-1\n3,invalid\n", [1, np.nan, 0, 0]),
+    ):
+        (tmp_path / "l.csv").write_text(text)
+        found = open_test_inputs(tmp_path / "d.npz", tmp_path / "l.csv").labelled_valid
+        np.testing.assert_array_equal(found, expected)

@@ -1,7 +1,6 @@
-"""The `vae` section: SINVAD's autoencoder, trained once and kept with the run."""
+"""SINVAD's autoencoder: an earlier run's, or one that is trained once and kept with this run."""
 
 import json
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,15 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.checkpoints import containers, native
+from detect_jax.checkpoints import native
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.files import existing_path
 from detect_jax.core.store import RunStore
 from detect_jax.data.batching import Shape, dataset_fingerprint
 from detect_jax.data.dataset import Dataset
 from detect_jax.models.vae import Vae, VaeSpec, negative_elbo
-from detect_jax.models.weights import fingerprint, weights_of, with_weights
+from detect_jax.models.weights import fingerprint, with_weights
+from detect_jax.training import kept
 from detect_jax.training.arrays import minimise
 from detect_jax.validators.fitting import sampled_images
 
@@ -33,13 +33,13 @@ def vae_from(
 ) -> tuple[str, Callable[[], Vae]]:
     """The VAE's fingerprint, and a function that loads or trains it."""
     if section.path:
-        vae, identity = _load(existing_path(section.path, "VAE"))
+        vae, about = _load(existing_path(section.path, "VAE"))
         if vae.spec.shape != shape:
             raise InputError(
                 f"The VAE in {section.path} draws images of shape {vae.spec.shape}, and the seeds "
                 f"have {shape}. Leave vae.path out to train one."
             )
-        return identity, lambda: vae
+        return about["fingerprint"], lambda: vae
     for name in _SIZES:
         require_positive(f"vae.{name}", section[name])
     if 2 * shape[0] * shape[1] * shape[2] * section.hidden > _MOST_WEIGHTS:
@@ -47,28 +47,19 @@ def vae_from(
             f"SINVAD's VAE is fully connected, and too large for images of shape {shape}. "
             "Lower vae.hidden or system.size, or use Mimicry."
         )
-    recipe = [dataset_fingerprint(dataset), shape, *(section[name] for name in _SIZES)]
-    identity = fingerprint((), json.dumps(recipe))
+    made_from = [dataset_fingerprint(dataset), shape, *(section[name] for name in _SIZES)]
+    identity = fingerprint((), json.dumps(made_from))
 
-    def make() -> Vae:
-        path, state = store.path / "vae", store.path / f".vae-{identity[:12]}"
-        if native.exists(path) and (stored := _load(path))[1] == identity:
-            return stored[0]
+    def train(state: Path | None) -> tuple[Vae, Vae, kept.About]:
         images = sampled_images(dataset, section.images, shape, shape)
         start = Vae(VaeSpec(shape, section.hidden, section.latent))
         vae = minimise(start, negative_elbo, images, "the VAE", state, section.epochs)
-        about = {"kind": "vae", "spec": native.spec_to_json(vae.spec), "fingerprint": identity}
-        native.save(path, weights_of(vae), about)
-        shutil.rmtree(state, ignore_errors=True)
-        return vae
+        return vae, vae, {}
 
-    return identity, make
+    return identity, lambda: kept.trained_once(store.path / "vae", identity, _load, train)
 
 
-def _load(path: Path) -> tuple[Vae, str]:
-    with containers.reading(path, "VAE"):
-        if not path.is_dir():
-            raise InputError("it is a file; give the folder `vae` of an earlier run")
-        weights, about = native.load(path, "vae")
+def _load(path: Path) -> tuple[Vae, kept.About]:
+    with kept.opened(path, "vae", "VAE") as (weights, about):
         spec = native.spec_from_json(VaeSpec, about["spec"])
-        return with_weights(lambda: Vae(spec), weights), about["fingerprint"]
+        return with_weights(lambda: Vae(spec), weights), about

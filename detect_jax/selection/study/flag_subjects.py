@@ -15,17 +15,18 @@ import numpy as np
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.files import existing_path
 from detect_jax.core.task_settings import make_task
+from detect_jax.data.dataset import fixed_order
 from detect_jax.models import presets
 from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study.attacks import with_added_flags
 from detect_jax.selection.study.corruptions import corrupted_flags, mistyped
-from detect_jax.selection.study.subject import TEST_POOLS, Sizes, Subject, fixed_order, sample_of
+from detect_jax.selection.study.subject import TEST_POOLS, SampleSizes, Subject, sample_of
 
 WORDS = 2000
 _KRONODROID_FLAGS = ("execve", "WRITE_VOICEMAIL")  # system calls, then permissions
 
 
-def reviews(folder: Path, sizes: Sizes) -> Subject:
+def reviews(folder: Path, sizes: SampleSizes) -> Subject:
     """IMDb, with reviews of products as the natural shift."""
     from sklearn.feature_extraction.text import CountVectorizer
 
@@ -49,13 +50,13 @@ def reviews(folder: Path, sizes: Sizes) -> Subject:
     )
 
 
-def kronodroid(folder: Path, sizes: Sizes) -> Subject:
+def kronodroid(folder: Path, sizes: SampleSizes) -> Subject:
     """Apps of 2019, with those of 2020 as the temporal shift."""
     apps, later = (_kronodroid(folder / f"kronodroid/Test-set-{y}.csv.gz") for y in (2019, 2020))
     return _android(apps, sizes, {"temporal": sample_of(later, sizes.pool)})
 
 
-def tuandromd(folder: Path, sizes: Sizes) -> Subject:
+def tuandromd(folder: Path, sizes: SampleSizes) -> Subject:
     with _opened(folder / "tuandromd/TUANDROMD.csv.gz") as file:
         rows = [row for row in csv.reader(file) if row and row[-1] in ("malware", "goodware")]
         labels = np.array([row[-1] == "malware" for row in rows], np.int32)
@@ -63,7 +64,7 @@ def tuandromd(folder: Path, sizes: Sizes) -> Subject:
     return _android(apps, sizes, {})
 
 
-def _android(apps: Examples, sizes: Sizes, foreign: dict[str, Examples]) -> Subject:
+def _android(apps: Examples, sizes: SampleSizes, foreign: dict[str, Examples]) -> Subject:
     # Many apps share all their flags, and a copy in training would give a test input away.
     distinct = apps.rows(np.sort(np.unique(apps.inputs, axis=0, return_index=True)[1]))
     apps, cut = sample_of(distinct, len(distinct.labels)), len(distinct.labels) * 2 // 5

@@ -8,6 +8,7 @@ import numpy as np
 from detect_jax.core.errors import InputError
 from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import read_batch
+from detect_jax.data.dataset import fixed_order
 from detect_jax.data.driving import read_drive, split_by_time
 from detect_jax.data.pictures import fitted
 from detect_jax.data.sources import open_dataset
@@ -16,7 +17,7 @@ from detect_jax.selection.observing import as_floats
 from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study.attacks import perturbed
 from detect_jax.selection.study.corruptions import IN_PLACE, MOVING, corrupted_images
-from detect_jax.selection.study.subject import TEST_POOLS, Sizes, Subject, fixed_order, sample_of
+from detect_jax.selection.study.subject import TEST_POOLS, SampleSizes, Subject, sample_of
 
 DIGIT = (16, 16, 1)  # USPS's own size
 FRAME = (42, 56)
@@ -24,7 +25,7 @@ SKY = 20  # rows that are cut off: with them the network learns the scenery by h
 TOLERANCE = math.radians(10)
 
 
-def digits(folder: Path, sizes: Sizes) -> Subject:
+def digits(folder: Path, sizes: SampleSizes) -> Subject:
     test = _digits(folder / "mnist/t10k-images-idx3-ubyte.gz", TEST_POOLS * sizes.pool)
     return Subject(
         make_task("multiclass"),
@@ -41,7 +42,7 @@ def digits(folder: Path, sizes: Sizes) -> Subject:
     )
 
 
-def steering(folder: Path, sizes: Sizes) -> Subject:
+def steering(folder: Path, sizes: SampleSizes) -> Subject:
     """The last fifth of the drive is never trained on: it is the temporal shift."""
     source = folder / "udacity_ch2"
     drive = read_drive(source / "frames_160x120.zip", source / "CH2_final_evaluation.csv", FRAME)

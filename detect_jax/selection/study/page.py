@@ -8,17 +8,8 @@ from detect_jax.core.store import RunStore
 from detect_jax.report.html import new_figure, saved_figure, write_page
 from detect_jax.report.terminal import aligned
 from detect_jax.selection.catalogue import METRICS
+from detect_jax.selection.study.ranking import CRITERIA, Row
 
-Row = dict[str, Any]
-
-CRITERIA = {
-    "mispredictions": "Mispredictions found",
-    "clusters": "Fault clusters found",
-    "estimation_error": "Accuracy estimation",
-    "retraining_1": "Retraining, type I",
-    "retraining_2": "Retraining, type II",
-    "retraining_outside": "Type II, outside the pool",
-}
 _VIEWS = ("budget", "shift", "subject")
 
 
@@ -30,7 +21,7 @@ def write_report(store: RunStore) -> None:
     }
     write_page(
         store,
-        "selection_study.html",
+        "selection/study/page.html",
         summary=summary,
         config=store.manifest()["config"],
         winners=_winners(summary),

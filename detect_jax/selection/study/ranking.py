@@ -11,14 +11,13 @@ from detect_jax.metrics.scott_knott import scott_knott_ranks
 
 Row = dict[str, Any]
 
-# Each with +1 if more is better.
 CRITERIA = {
-    "mispredictions": 1,
-    "clusters": 1,
-    "estimation_error": -1,
-    "retraining_1": 1,
-    "retraining_2": 1,
-    "retraining_outside": 1,
+    "mispredictions": "Mispredictions found",
+    "clusters": "Fault clusters found",
+    "estimation_error": "Accuracy estimation",
+    "retraining_1": "Retraining, type I",
+    "retraining_2": "Retraining, type II",
+    "retraining_outside": "Type II, outside the pool",
 }
 _CONTEST = ("subject", "shift", "repeat", "budget")
 
@@ -49,9 +48,9 @@ def ranks_of(trials: list[Row], criterion: str) -> dict[str, int]:
     The settings' values have unlike scales, so the samples are each metric's places in the
     contests: one for each pool and budget.
     """
-    places = collections.defaultdict(list)
+    places, sign = collections.defaultdict(list), -1 if criterion == "estimation_error" else 1
     for contest in grouped((t for t in trials if t[criterion] is not None), _CONTEST).values():
-        values = np.round([CRITERIA[criterion] * trial[criterion] for trial in contest], 9)
+        values = np.round([sign * trial[criterion] for trial in contest], 9)
         for trial, place in zip(contest, stats.rankdata(values), strict=True):
             places[trial["metric"]].append(place)
     return scott_knott_ranks({name: np.array(x) for name, x in places.items()}) if places else {}

@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from flax import nnx
 
+from detect_jax.core.errors import InputError
+from detect_jax.core.files import write_csv
 from detect_jax.core.progress import Advance, progress_bar
 from detect_jax.core.store import RunStore
 from detect_jax.models.presets import fresh_stack
@@ -16,16 +18,16 @@ from detect_jax.models.stack import Stack
 from detect_jax.models.weights import shapes_of, weights_of, with_weights
 from detect_jax.selection.catalogue import ACTIVATIONS
 from detect_jax.selection.observing import observe
-from detect_jax.selection.study import flag_subjects, image_subjects, schema, trials
-from detect_jax.selection.study.subject import Sizes, Subject, setting_of
-from detect_jax.selection.study.trials import Bench, Plan
+from detect_jax.selection.study import flag_subjects, image_subjects, ranking, schema, trials
+from detect_jax.selection.study.subject import SampleSizes, Subject, setting_of
+from detect_jax.selection.study.trials import Plan, Testbed
 from detect_jax.systems.loading import load_system
 from detect_jax.training.arrays import fit
 from detect_jax.training.loop import Hyperparameters, cosine_decay
 
 
 class Source(NamedTuple):
-    load: Callable[[Path, Sizes], Subject]
+    load: Callable[[Path, SampleSizes], Subject]
     folders: tuple[str, ...]
     shifts: tuple[str, ...]
 
@@ -47,7 +49,9 @@ def settings_in(plan: Plan) -> list[tuple[str, str]]:
     return [(a, b) for a in plan.subjects for b in plan.shifts if b in SUBJECTS[a].shifts]
 
 
-def run_study(store: RunStore, folder: Path, plan: Plan) -> None:
+def run_study(store: RunStore, folder: Path, plan: Plan) -> dict[str, Any]:
+    """Writes the tables, and returns their summary."""
+
     def repeats_left(name: str, shift: str) -> list[int]:
         done = functools.partial(_has, store, "trials")
         return [r for r in range(plan.repeats) if not done(f"{name}-{shift}-{r:04}")]
@@ -57,26 +61,43 @@ def run_study(store: RunStore, folder: Path, plan: Plan) -> None:
     with progress_bar("Pools", total, total - sum(map(len, left.values()))) as advance:
         for name in plan.subjects:
             if shifts := [shift for shift in plan.shifts if left.get((name, shift))]:
-                for bench in _benches(store, folder, plan, name, shifts):
-                    _run_setting(store, bench, left[name, bench.names["shift"]], advance)
+                for bed in _testbeds(store, folder, plan, name, shifts):
+                    _run_setting(store, bed, left[name, bed.names["shift"]], advance)
+    if not (measured := _table(store, plan, "trials", "trials", schema.TRIALS)):
+        raise InputError("None of these metrics can serve a regression; add one, or a subject.")
+    pipelines = _table(store, plan, "faults", "pipelines", schema.PIPELINES)
+    checks = _table(store, plan, "faults", "cluster_checks", schema.CLUSTER_CHECKS)
+    summary = ranking.summary_of(measured, pipelines, checks)
+    write_csv(store.path / "ranks.csv", summary["ranks"])
+    return summary
 
 
-def _benches(
+def _table(store: RunStore, plan: Plan, stage: str, name: str, columns: pa.Schema) -> list[Any]:
+    """Writes the rows of this plan, in its order. A directory may hold more."""
+    stored = store.read_shards(stage, name, columns).to_pylist()
+    rows = ranking.grouped(stored, ["subject", "shift"])
+    wanted = [row for setting in settings_in(plan) for row in rows[setting]]
+    wanted = [row for row in wanted if row.get("repeat", 0) < plan.repeats]
+    store.write_table(name, pa.Table.from_pylist(wanted, columns))
+    return wanted
+
+
+def _testbeds(
     store: RunStore, folder: Path, plan: Plan, name: str, shifts: list[str]
-) -> Iterator[Bench]:
-    subject = SUBJECTS[name].load(folder, Sizes(plan.training_size, plan.pool_size))
+) -> Iterator[Testbed]:
+    subject = SUBJECTS[name].load(folder, SampleSizes(plan.training_size, plan.pool_size))
     system = load_system(_model(store, name, subject, plan.seed), layout="raw")
     reference = observe(system, subject.task, [subject.training.inputs], [ACTIVATIONS])
     for shift in shifts:
         setting = setting_of(subject, system, shift, plan.pool_size, plan.random(name, shift))
-        yield Bench(plan, {"subject": name, "shift": shift}, subject, system, reference, setting)
+        yield Testbed(plan, {"subject": name, "shift": shift}, subject, system, reference, setting)
 
 
-def _run_setting(store: RunStore, bench: Bench, repeats: list[int], advance: Advance) -> None:
-    name = "-".join(bench.names.values())
+def _run_setting(store: RunStore, bed: Testbed, repeats: list[int], advance: Advance) -> None:
+    name = "-".join(bed.names.values())
     if not _has(store, "faults", name):
-        clusters, pipelines = trials.cluster_faults(bench)
-        checks = list(trials.check_clusters(bench, clusters))
+        clusters, pipelines = trials.cluster_faults(bed)
+        checks = list(trials.check_clusters(bed, clusters))
         tables = {
             "members": pa.table({"cluster": clusters}),
             "pipelines": pa.Table.from_pylist(pipelines, schema.PIPELINES),
@@ -85,7 +106,7 @@ def _run_setting(store: RunStore, bench: Bench, repeats: list[int], advance: Adv
         store.write_shard("faults", name, tables)
     clusters = store.read_table(f"shards/faults/{name}/members")["cluster"].to_numpy()
     for repeat in repeats:
-        table = pa.Table.from_pylist(list(trials.trials(bench, clusters, repeat)), schema.TRIALS)
+        table = pa.Table.from_pylist(list(trials.trials(bed, clusters, repeat)), schema.TRIALS)
         store.write_shard("trials", f"{name}-{repeat:04}", {"trials": table})
         advance(1)
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from detect_jax.core.tasks import Task
+from detect_jax.data.dataset import fixed_order
 from detect_jax.models.stack import StackSpec
 from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study import attacks
@@ -18,7 +19,7 @@ TEST_POOLS = 4  # how many pools' worth of test data a subject needs at most
 _LABEL_SKEW = 20
 
 
-class Sizes(NamedTuple):
+class SampleSizes(NamedTuple):
     training: int
     pool: int
 
@@ -93,7 +94,3 @@ def skewed_rows(labels: np.ndarray, count: int, random: np.random.Generator) -> 
 def sample_of(examples: Examples, count: int) -> Examples:
     """At most `count`, in a random order that never changes."""
     return examples.rows(fixed_order(len(examples.labels))[:count])
-
-
-def fixed_order(count: int) -> np.ndarray:
-    return np.random.RandomState(0).permutation(count)

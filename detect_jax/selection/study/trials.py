@@ -5,7 +5,6 @@ import functools
 import time
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,11 @@ from detect_jax.selection.pool import Choice, Pool
 from detect_jax.selection.retraining import Examples, Retraining, retrained
 from detect_jax.selection.study import fault_clusters
 from detect_jax.selection.study.fault_clusters import NOISE
+from detect_jax.selection.study.ranking import Row
 from detect_jax.selection.study.subject import Setting, Subject
 from detect_jax.systems.loading import load_system
 from detect_jax.systems.system import System
 
-Row = dict[str, Any]
 _CHECKED_CLUSTERS, _CHECKED_SIZE, _CHECKED_SHARE = 5, 7, 0.85
 
 
@@ -45,7 +44,7 @@ class Plan:
 
 
 @dataclasses.dataclass(frozen=True)
-class Bench:
+class Testbed:
     """A setting with its trained model."""
 
     plan: Plan
@@ -71,60 +70,60 @@ class Bench:
         return task.agrees(task.predict(outputs), tested.labels)
 
 
-def cluster_faults(bench: Bench) -> tuple[np.ndarray, list[Row]]:
+def cluster_faults(bed: Testbed) -> tuple[np.ndarray, list[Row]]:
     """Each input's fault cluster [n] or NOISE, and the quality of every pipeline."""
-    clusters, rows, seed = np.full(len(bench.wrong), NOISE), list[Row](), bench.plan.seed
-    if bench.wrong.sum() < fault_clusters.FEWEST:
+    clusters, rows, seed = np.full(len(bed.wrong), NOISE), list[Row](), bed.plan.seed
+    if bed.wrong.sum() < fault_clusters.FEWEST:
         return clusters, rows
-    reducers = [r for r in fault_clusters.REDUCERS if r != "umap" or bench.plan.reducer == "umap"]
+    reducers = [r for r in fault_clusters.REDUCERS if r != "umap" or bed.plan.reducer == "umap"]
     for features in ("activations", "descriptors"):
         for reducer in reducers:
-            points = fault_clusters.reduced(bench.seen.get(features)[bench.wrong], reducer, seed)
+            points = fault_clusters.reduced(bed.seen.get(features)[bed.wrong], reducer, seed)
             for clusterer, method in fault_clusters.CLUSTERERS.items():
                 labels = method(points, seed)
                 pipeline = {"features": features, "reducer": reducer, "clusterer": clusterer}
-                rows.append(bench.names | pipeline | fault_clusters.quality(points, labels))
-                if (features, reducer, clusterer) == ("activations", bench.plan.reducer, "dbscan"):
-                    clusters[bench.wrong] = labels
+                rows.append(bed.names | pipeline | fault_clusters.quality(points, labels))
+                if (features, reducer, clusterer) == ("activations", bed.plan.reducer, "dbscan"):
+                    clusters[bed.wrong] = labels
     return clusters, rows
 
 
-def check_clusters(bench: Bench, clusters: np.ndarray) -> Iterator[Row]:
+def check_clusters(bed: Testbed, clusters: np.ndarray) -> Iterator[Row]:
     """If a cluster is one fault, retraining on most of it mends its rest more than other ones."""
-    random, faulty = bench.plan.random(bench.names, "check"), np.flatnonzero(clusters != NOISE)
+    random, faulty = bed.plan.random(bed.names, "check"), np.flatnonzero(clusters != NOISE)
     sizes = np.bincount(clusters[faulty])
     for label in np.argsort(-sizes, kind="stable")[:_CHECKED_CLUSTERS]:
         if not _CHECKED_SIZE <= sizes[label] < len(faulty):
             continue
         own = clusters[faulty] == label
         used = random.permutation(faulty[own])[: int(_CHECKED_SHARE * sizes[label])]
-        right = bench.right_after(bench.setting.examples.rows(used), faulty, bench.plan.seed)
+        right = bed.right_after(bed.setting.examples.rows(used), faulty, bed.plan.seed)
         mended = {"own": right[own & ~np.isin(faulty, used)].mean(), "others": right[~own].mean()}
-        yield {**bench.names, "size": sizes[label], **mended}
+        yield {**bed.names, "size": sizes[label], **mended}
 
 
-def trials(bench: Bench, clusters: np.ndarray, repeat: int) -> Iterator[Row]:
+def trials(bed: Testbed, clusters: np.ndarray, repeat: int) -> Iterator[Row]:
     """All metrics and budgets on one pool."""
-    plan, random = bench.plan, bench.plan.random(bench.names, repeat)
-    rows = bench.setting.pool_rows(plan.pool_size, random)
+    plan, random = bed.plan, bed.plan.random(bed.names, repeat)
+    rows = bed.setting.pool_rows(plan.pool_size, random)
     if max(plan.budgets) >= len(rows):
         raise InputError(
-            f"The pools of {' under '.join(bench.names.values())} have {len(rows)} inputs. Give "
+            f"The pools of {' under '.join(bed.names.values())} have {len(rows)} inputs. Give "
             "smaller budgets, or a larger pool_size."
         )
-    pool, wrong = bench.seen.rows(rows), bench.wrong[rows]
+    pool, wrong = bed.seen.rows(rows), bed.wrong[rows]
     # The metrics share what else is random in retraining, so that only their choices differ.
-    training, seed = bench.subject.training, int(random.integers(2**31))
+    training, seed = bed.subject.training, int(random.integers(2**31))
     replay = training.rows(random.permutation(len(training.labels))[: plan.retraining.replay])
-    able = usable(EVERYTHING if bench.subject.task.classifies else EVERYTHING - {CLASSIFIER})
-    shared = {**bench.names, "repeat": repeat, "pool": len(rows), "accuracy": 1 - wrong.mean()}
+    able = usable(EVERYTHING if bed.subject.task.classifies else EVERYTHING - {CLASSIFIER})
+    shared = {**bed.names, "repeat": repeat, "pool": len(rows), "accuracy": 1 - wrong.mean()}
     for name in (name for name in plan.metrics if name in able):
         started = time.process_time()
-        draw = METRICS[name].prepare(pool, bench.reference)
+        draw = METRICS[name].prepare(pool, bed.reference)
         preparing = time.process_time() - started
         for budget in plan.budgets:
             started = time.process_time()
-            choice = draw(plan.random(bench.names, repeat, name), budget)
+            choice = draw(plan.random(bed.names, repeat, name), budget)
             seconds, chosen = preparing + time.process_time() - started, rows[choice.indices]
             row = shared | {
                 "metric": name,
@@ -135,21 +134,21 @@ def trials(bench: Bench, clusters: np.ndarray, repeat: int) -> Iterator[Row]:
                 "cpu_seconds": seconds,
             }
             if repeat < plan.retraining_repeats:
-                row |= _gains(bench, rows, chosen, replay, seed)
+                row |= _gains(bed, rows, chosen, replay, seed)
             yield row
 
 
-def _gains(bench: Bench, pool: np.ndarray, chosen: np.ndarray, replay: Examples, seed: int) -> Row:
+def _gains(bed: Testbed, pool: np.ndarray, chosen: np.ndarray, replay: Examples, seed: int) -> Row:
     """What retraining adds to the accuracy on the rest of the pool, and outside it.
 
     A metric that takes the faults out of a pool leaves fewer in its rest to mend. The inputs
     outside are the same for all metrics.
     """
-    new, rest = bench.setting.examples.rows(chosen), np.setdiff1d(pool, chosen)
-    tested = np.concatenate([rest, np.delete(np.arange(len(bench.wrong)), pool)])
-    before = 1.0 - bench.wrong[tested]
-    first = bench.right_after(new, rest, seed) - before[: len(rest)]
-    second = bench.right_after(new.joined(replay), tested, seed) - before
+    new, rest = bed.setting.examples.rows(chosen), np.setdiff1d(pool, chosen)
+    tested = np.concatenate([rest, np.delete(np.arange(len(bed.wrong)), pool)])
+    before = 1.0 - bed.wrong[tested]
+    first = bed.right_after(new, rest, seed) - before[: len(rest)]
+    second = bed.right_after(new.joined(replay), tested, seed) - before
     return {
         "retraining_1": first.mean(),
         "retraining_2": second[: len(rest)].mean(),

@@ -1,7 +1,6 @@
 """The study, on small made-up data in the real files' formats, and its statistics."""
 
 import csv
-import dataclasses
 import gzip
 import io
 import json
@@ -12,19 +11,13 @@ import zipfile
 
 import numpy as np
 import pytest
-from flax import nnx
-from scipy import special
 
 import detect_jax as dj
 from detect_jax import registry
-from detect_jax.core.task_settings import make_task
 from detect_jax.data import png
-from detect_jax.metrics.dbcv import dbcv
-from detect_jax.metrics.scott_knott import cliffs_delta, scott_knott_ranks
 from detect_jax.models import presets
-from detect_jax.models.stack import Stack
 from detect_jax.models.weights import weights_of
-from detect_jax.selection.retraining import Examples, Retraining, retrained
+from detect_jax.selection.retraining import Examples
 from detect_jax.selection.study import attacks, corruptions, fault_clusters, ranking, subject
 from detect_jax.selection.study.runner import SUBJECTS
 from tests import needs, toys
@@ -149,13 +142,13 @@ def test_a_study_that_cannot_run_is_refused(data, tmp_path, changes, message):
 
 def test_android_tables_lose_their_copies_and_the_columns_that_leak(data, tmp_path):
     for name in ("kronodroid", "tuandromd"):
-        loaded = SUBJECTS[name].load(data, subject.Sizes(1000, 1000))
+        loaded = SUBJECTS[name].load(data, subject.SampleSizes(1000, 1000))
         apps = loaded.training.joined(loaded.test).inputs
         assert apps.shape == np.unique(apps, axis=0).shape == (300, 30) and apps.max() == 1
     shutil.copytree(data / "tuandromd", tmp_path / "tuandromd")
     (tmp_path / "tuandromd/TUANDROMD.csv.gz").write_text("<html>")
     with pytest.raises(dj.InputError, match="damaged"):
-        SUBJECTS["tuandromd"].load(tmp_path, subject.Sizes(10, 10))
+        SUBJECTS["tuandromd"].load(tmp_path, subject.SampleSizes(10, 10))
 
 
 def test_pools_are_half_and_half_and_a_label_shift_favours_the_rare():
@@ -200,27 +193,6 @@ def test_corruptions_damage_without_destroying():
     assert set(words) == {"ab", "b", "aab", "ba"} and 550 < words.count("ab") < 650
 
 
-class Softmax(Stack):
-    def __call__(self, x):
-        return nnx.softmax(self.head(x))
-
-
-@pytest.mark.parametrize("returns", ["logits", "probabilities"])
-def test_retraining_starts_from_a_fresh_copy_and_follows_the_cross_entropy(returns):
-    spec = presets.perceptron(3, (), 3)
-    start = presets.freshly_drawn(
-        lambda: (Stack if returns == "logits" else Softmax)(spec, nnx.Rngs(0)), 0
-    )
-    x, labels = np.random.default_rng(0).normal(size=(9, 3)).astype("f"), np.arange(9) % 3
-    system, kernel = dj.load_system(start, layout="raw"), weights_of(start)["head.kernel"]
-    task = dataclasses.replace(make_task("multiclass"), returns=returns)
-    # Adam's first step is the learning rate, against the sign of the slope.
-    expected = kernel - 0.01 * np.sign(x.T @ (special.softmax(x @ kernel, 1) - np.eye(3)[labels]))
-    for _ in range(2):
-        model = retrained(system, task, Examples(x, labels), Retraining(1, 0.01), 0)
-        np.testing.assert_allclose(weights_of(model)["head.kernel"], expected, atol=1e-5)
-
-
 def planted_faults():
     random = np.random.default_rng(0)
     truth = np.arange(90) % 3
@@ -241,28 +213,6 @@ def test_no_cluster_mixes_planted_faults(reducer):
     good, bad = (fault_clusters.quality(points, x) for x in (truth, np.arange(90) // 30))
     assert min(good["silhouette"], good["dbcv"]) > 0.5 > 0 > max(bad["silhouette"], bad["dbcv"])
     assert fault_clusters.knee(np.array([1, 1.1, 1.2, 1.3, 5, 9])) == 3
-
-
-def test_dbcv_on_a_worked_example():
-    # In one dimension a core distance is the harmonic mean of the distances to the others. The
-    # pair has cores 1 and sparseness 1; the triple has cores 8/3, 2 and 8/3, and sparseness 8/3.
-    # They are 9 apart, and the last point is noise.
-    points, labels = np.array([[0], [1], [10], [12], [14], [50.0]]), np.array([0, 0, 1, 1, 1, -1])
-    assert dbcv(points, labels) == pytest.approx((2 * (9 - 1) / 9 + 3 * (9 - 8 / 3) / 9) / 6)
-    assert np.isnan(dbcv(points, np.zeros(6, int)))
-
-
-def test_scott_knott_joins_only_what_differs_negligibly():
-    base = np.arange(100.0)
-    # A shift by s gives a Cliff's delta of 2 s / 100 - (s / 100)^2: .135 for 7, and .154 for 8.
-    assert scott_knott_ranks({"a": base, "b": base + 7}) == {"a": 1, "b": 1}
-    assert scott_knott_ranks({"a": base, "b": base + 8}) == {"a": 2, "b": 1}
-    shifts = {"a": 0, "b": 52, "c": 2, "d": 50, "e": 200}
-    ranks = scott_knott_ranks({name: base + shift for name, shift in shifts.items()})
-    assert list(ranks.items()) == [("e", 1), ("b", 2), ("d", 2), ("c", 3), ("a", 3)]
-    assert scott_knott_ranks({"a": np.ones(3), "b": np.ones(3)}) == {"a": 1, "b": 1}
-    a, b = np.random.default_rng(0).integers(5, size=(2, 30))
-    assert cliffs_delta(a, b[:20]) == pytest.approx(np.sign(a[:, None] - b[:20]).mean())
 
 
 def test_ranks_come_from_places_within_a_pool_and_a_lower_error_wins():

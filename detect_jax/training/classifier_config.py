@@ -1,0 +1,57 @@
+"""The data and the network that a config says a classifier's training starts from."""
+
+import dataclasses
+import logging
+
+import numpy as np
+from flax import nnx
+from ml_collections import ConfigDict
+
+from detect_jax.checkpoints.classifiers import (
+    StoredClassifier,
+    load_classifier,
+    model_path,
+)
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.words import listed
+from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.models.convnet import ConvNet, ConvNetSpec
+
+logger = logging.getLogger(__name__)
+
+
+def splits_from(config: ConfigDict, dataset: Dataset) -> tuple[Dataset, Dataset, Labels]:
+    """The training data, the validation data, and the labels of both."""
+    if dataset.labels is None or len(np.unique(dataset.labels.values)) < 2:
+        raise InputError(
+            f"{config.data.path} does not have two different labels. Put each class in its own "
+            "subfolder, or give a label table in data.labels."
+        )
+    if not 0 < (share := config.validation_share) < 1:
+        raise InputError(f"validation_share is {share}; give a share between 0 and 1.")
+    return *dataset.split(share), dataset.labels
+
+
+def classifier_from(config: ConfigDict, labels: Labels) -> StoredClassifier:
+    # Two classes share one logit, which is what a binary task reads.
+    two_classes = not labels.are_attributes and len(labels.names) == 2
+    outputs, rngs = 1 if two_classes else len(labels.names), nnx.Rngs(config.seed)
+    if not config.classifier.path:
+        network, widths = config.network, tuple(listed(config.network.widths))
+        if not widths or not all(isinstance(width, int) and width > 0 for width in widths):
+            raise InputError(f"network.widths is {network.widths!r}; give widths such as (32, 64).")
+        if network.channels not in (1, 3):
+            raise InputError(f"network.channels is {network.channels}; use 1 or 3.")
+        require_positive("network.size", network.size)
+        model = ConvNet(ConvNetSpec(network.size, widths, outputs, network.channels), rngs)
+        preprocess = {"size": network.size, "channels": network.channels}
+        return StoredClassifier(model, preprocess, labels.names)
+    start = load_classifier(model_path(config.classifier.path))
+    if not hasattr(start.model, "head"):
+        raise InputError(f"{config.classifier.path} is a detector; give a classifier.")
+    same_classes = start.class_names in ((), labels.names)
+    if not (same_classes and start.model.spec.outputs in (outputs, len(labels.names))):
+        logger.warning("The data's classes are not the model's, so it gets a new head.")
+        start.model.head = nnx.Linear(start.model.head.in_features, outputs, rngs=rngs)
+        start.model.spec = dataclasses.replace(start.model.spec, outputs=outputs)
+    return start._replace(class_names=labels.names)

@@ -21,6 +21,7 @@ from detect_jax.models.rexnet import ReXNet, ReXNetSpec
 from detect_jax.models.vit import ViT, ViTSpec
 from detect_jax.models.weights import with_weights
 from detect_jax.models.yolo import Yolo, YoloSpec
+from detect_jax.spaces.stylegan2.generator import StyleGAN2
 
 CONFIGS = Path(__file__).parents[1] / "configs/paper"
 _REXNET = (24, 41, 58, 75, 92, 108, 125, 142, 159, 176, 193, 210, 226, 243, 260, 277)
@@ -60,7 +61,7 @@ def _write_stand_ins(
 ) -> None:
     if not native.exists(generator):
         workload = Workload(resolution)
-        empty = functools.partial(dj.Generator, workload.generator, jnp.zeros)
+        empty = functools.partial(StyleGAN2, workload.generator, jnp.zeros)
         dj.save_generator(with_weights(empty, workload.generator_weights()), generator)
     if not native.exists(model):
 

@@ -1,6 +1,7 @@
 """Maps another code base's weight names and layouts onto ours."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -53,6 +54,12 @@ def links(names: Iterable[str], rules: Iterable[Rule]) -> list[Link]:
 
 def renamed(weights: Mapping[str, np.ndarray], rules: Iterable[Rule]) -> Weights:
     return {link.ours: link.layout(weights[link.theirs]) for link in links(weights, rules)}
+
+
+def series(weights: Weights, name: Callable[[int], str]) -> list[np.ndarray]:
+    """The weights named for 0, 1, ..., as far as they go."""
+    names = itertools.takewhile(weights.__contains__, map(name, itertools.count()))
+    return [weights[each] for each in names]
 
 
 def noise_name(match: re.Match[str]) -> str:

@@ -12,6 +12,7 @@ NESTING = 200
 IMAGE_BYTES, IMAGE_PIXELS = 2**29, 2**27
 TEXT_BYTES = 2**30  # label tables and sheets
 JSON_BYTES = 2**26
+XML_BYTES = 2**24
 LAYERS = 1000
 # Weights hardly compress, and images in an array rarely by more than ten.
 WEIGHTS_EXPANSION, ARRAY_EXPANSION = 20, 200

@@ -1,6 +1,5 @@
 """Reads StyleGAN2 networks. Every size is inferred from the weights."""
 
-import itertools
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from detect_jax.checkpoints import containers, native
-from detect_jax.checkpoints.renaming import Converted
+from detect_jax.checkpoints.renaming import Converted, series
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import PathLike, existing_path
-from detect_jax.models.weights import Weights, weights_of, with_weights
+from detect_jax.models.weights import weights_of, with_weights
 from detect_jax.spaces.generator import MEAN_SAMPLES, estimate_mean_latent
 from detect_jax.spaces.stylegan2.discriminator import Discriminator, DiscriminatorSpec
 from detect_jax.spaces.stylegan2.formats import nvidia_pytorch, nvidia_tensorflow, rosinality
@@ -54,15 +53,10 @@ def _first(content: Any, readers: Iterable[Callable[[Any], Converted | None]]) -
     return next(filter(None, (read(content) for read in readers)), None)
 
 
-def _series(weights: Weights, name: Callable[[int], str]) -> list[np.ndarray]:
-    names = itertools.takewhile(weights.__contains__, map(name, itertools.count()))
-    return [weights[each] for each in names]
-
-
 def _generator_spec(found: Converted) -> GeneratorSpec:
     weights = found.weights
-    mapping = _series(weights, lambda i: f"mapping.layers.{i}.kernel")
-    convs = _series(weights, lambda level: f"blocks.b{4 << level}.conv1.kernel")
+    mapping = series(weights, lambda i: f"mapping.layers.{i}.kernel")
+    convs = series(weights, lambda level: f"blocks.b{4 << level}.conv1.kernel")
     last_rgb = f"blocks.b{2 << len(convs)}.torgb.kernel"
     if not convs or last_rgb not in weights or "constant" not in weights:
         raise InputError("its synthesis network is incomplete; save the whole generator")
@@ -107,7 +101,7 @@ def _build_generator(found: Converted, path: Path) -> StyleGAN2:
 
 def _build_discriminator(found: Converted) -> Discriminator:
     weights = found.weights
-    blocks = _series(weights, lambda level: f"blocks.b{8 << level}.conv0.kernel")
+    blocks = series(weights, lambda level: f"blocks.b{8 << level}.conv0.kernel")
     if sum(name.startswith("from_rgb.") for name in weights) != 2:
         raise InputError("it has the skip architecture, where resnet or orig is supported")
     for leaf in ("kernel", "bias"):
@@ -119,7 +113,7 @@ def _build_discriminator(found: Converted) -> Discriminator:
         residual="blocks.b8.shortcut" in weights,
         classes=len(weights.get("embed.kernel", ())),
         projection_dim=weights["out.kernel"].shape[1],
-        mapping_depth=len(_series(weights, lambda i: f"mapping.{i}.kernel")),
+        mapping_depth=len(series(weights, lambda i: f"mapping.{i}.kernel")),
         deviation_channels=conv_inputs - width,
         final_shape=(4, len(weights["hidden.kernel"]) // (4 * width)),
         **found.options,

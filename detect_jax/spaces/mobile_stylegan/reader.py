@@ -1,0 +1,57 @@
+"""Builds a MobileStyleGAN from either of its formats. Every size is inferred from the weights."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from detect_jax.checkpoints.renaming import series
+from detect_jax.models.weights import Weights, with_weights
+from detect_jax.spaces.generator import estimate_mean_latent
+from detect_jax.spaces.mobile_stylegan import lightning_file, openvino_files
+from detect_jax.spaces.mobile_stylegan.generator import MobileStyleGAN
+from detect_jax.spaces.mobile_stylegan.spec import MobileSpec
+
+logger = logging.getLogger(__name__)
+
+
+def openvino_folder(path: Path) -> Path | None:
+    """Where the graphs lie, if `path` is one of their files, their folder or its package."""
+    if path.is_file():
+        is_graph = path.suffix in (".xml", ".bin") and path.with_suffix(".xml").exists()
+        return path.parent if is_graph else None
+    return next((each for each in (path, path / "data") if any(each.glob("*.xml"))), None)
+
+
+def read_openvino(folder: Path) -> MobileStyleGAN:
+    return _built(openvino_files.read_weights(folder))
+
+
+def read_generator(content: Any, path: Path) -> MobileStyleGAN | None:
+    """The generator in a file's content, if it is a MobileStyleGAN."""
+    if (weights := lightning_file.read_weights(content)) is None:
+        return None
+    random = np.random.RandomState(0)
+    for layer in _spec(weights).layers:
+        if (name := f"blocks.{layer.name}.noise") in weights:
+            weights[name] = weights[name] * random.standard_normal((layer.side, layer.side))
+    logger.warning("%s has no noise buffers, so seeded noise stands in.", path.name)
+    return _built(weights)
+
+
+def _spec(weights: Weights) -> MobileSpec:
+    mapping = series(weights, lambda index: f"mapping.layers.{index}.kernel")
+    biases = series(weights, lambda level: f"blocks.b{4 << level}.conv1.bias")
+    widths = tuple(kernel.shape[1] for kernel in mapping)
+    return MobileSpec(len(mapping[0]) if mapping else 0, widths, tuple(map(len, biases)))
+
+
+def _built(weights: Weights) -> MobileStyleGAN:
+    spec = _spec(weights)
+    no_mean = {"mapping.w_mean": np.zeros(spec.mapping_widths[-1])}
+    generator = with_weights(lambda: MobileStyleGAN(spec, jnp.zeros), no_mean | weights)
+    if "mapping.w_mean" not in weights:
+        estimate_mean_latent(generator, np.random.RandomState(0))
+    return generator

@@ -9,7 +9,6 @@ It always computes in float32: these layers are bound by memory, not by multipli
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import einops
@@ -27,7 +26,8 @@ from detect_jax.spaces.mobile_stylegan.spec import BANDS, COLOURS, MobileSpec
 from detect_jax.spaces.stylegan2 import ops
 from detect_jax.spaces.stylegan2.kernels import Linear, scale_channels
 
-STRIP_BYTES = 2**21
+# Of one layer's features on a CPU. A larger layer runs in strips of the smaller size.
+WHOLE_BYTES, STRIP_BYTES = 2**24, 2**22
 
 
 @jax.tree_util.register_dataclass
@@ -36,7 +36,6 @@ class Stage:
     """A separable convolution with the upsampling before it, between two pre-activations."""
 
     doubles: bool = dataclasses.field(metadata={"static": True})
-    strips: int = dataclasses.field(metadata={"static": True})
     styles: jax.Array  # [1 or 2, in]: the style channels that scale each input
     taps: jax.Array  # [3, 3, planes]; upsampling makes one plane of four inputs
     kernel: jax.Array  # [planes, out]
@@ -54,24 +53,25 @@ class Stage:
         )
         return filtered(self._planes(x)) @ self.kernel + self.noise + self.bias
 
-    def tiled(
-        self, x: jax.Array, styles: jax.Array, then: Callable[[jax.Array], jax.Array]
-    ) -> jax.Array:
-        """`then(whole(x, styles))`, for a `then` that treats each row apart."""
-        if self.strips == 1:
-            return then(self.whole(x, styles))
-        gain, height, scale = self.gain(styles)[:, None, None], x.shape[1], 1 + self.doubles
-        rows = height // self.strips
+    def strip(self, x: jax.Array, styles: jax.Array, top: jax.Array, margin: int) -> jax.Array:
+        """As `whole`, on the rows from `top` of the output, with `margin` pixels all round.
 
-        def strip(x: jax.Array, start: jax.Array) -> jax.Array:
-            at = start + jnp.arange(-1, rows + 1)
-            inside = ((at >= 0) & (at < height))[:, None, None]
-            planes = self._planes(kernels.activate(x) * lax.optimization_barrier(gain * inside))
-            planes = planes[:, 1:-1] if self.doubles else planes
-            noise = lax.dynamic_slice_in_dim(self.noise, scale * start, scale * rows)
-            return then(kernels.depthwise(self.taps, planes, 0) @ self.kernel + noise + self.bias)
+        `x` has `input_margin(margin)`. A mask zeroes what lies outside the image, since padding
+        would cost as much as the filter.
+        """
+        scale, extra, side = 1 + self.doubles, self.input_margin(margin), len(self.noise)
+        inside = _window(
+            jnp.ones_like(self.noise[::scale, ::scale]), top // scale, x.shape[1], extra
+        )
+        gain = lax.optimization_barrier(self.gain(styles))[:, None, None]
+        planes = self._planes(lax.optimization_barrier(kernels.activate(x) * gain * inside))
+        spare = scale * extra - margin - 1
+        planes = planes[:, spare : planes.shape[1] - spare, spare : spare + side + 2 * margin + 2]
+        x = kernels.correlate(self.taps, planes) @ self.kernel
+        return x + _window(self.noise, top, x.shape[1], margin) + self.bias
 
-        return kernels.in_strips(strip, x, rows)
+    def input_margin(self, margin: int) -> int:
+        return margin // 2 + 1 if self.doubles else margin + 1
 
     def change(self, x: jax.Array, seed: jax.Array, gain: jax.Array, plane: jax.Array) -> jax.Array:
         """What a change of `gain` [n, in] in one `plane` [n] adds, for remembered inputs `x`."""
@@ -95,6 +95,8 @@ class Trace(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class MobileRenderer:
+    whole_stages: int = dataclasses.field(metadata={"static": True})  # those not run in strips
+    strip_rows: int = dataclasses.field(metadata={"static": True})  # in the last stage
     constant: jax.Array
     first_kernel: jax.Array  # [3, 3, in, out]
     first_offset: jax.Array  # [4, 4, out]: noise and bias
@@ -123,23 +125,29 @@ class MobileRenderer:
         def rows(remembered: jax.Array) -> jax.Array:
             return remembered.at[seed].get(mode="promise_in_bounds")
 
-        def through(index: int, then: Callable[[jax.Array], jax.Array] = lambda x: x) -> jax.Array:
+        def start(index: int) -> jax.Array:
+            """The features `index`, for a batch that changes none before them."""
+            if index == 0:
+                return self._first(styles)
+            stage, here = self.stages[index - 1], jnp.where(own == index, plane, 0)
+            gain = stage.gain(styles) - stage.gain(before)  # zero for edits that come later
+            change = stage.change(trace.features[index - 1], seed, gain, here)
+            return rows(trace.features[index]) + change
+
+        def through(index: int) -> jax.Array:
             """Each branch holds the stages before it, so one program serves every layer."""
             if index == 0:
-                return then(self._first(styles))
+                return start(0)
             stage = self.stages[index - 1]
-
-            def start() -> jax.Array:
-                # Rows whose edit comes later have no change of gain here.
-                gain = stage.gain(styles) - stage.gain(before)
-                change = stage.change(
-                    trace.features[index - 1], seed, gain, jnp.where(own == index, plane, 0)
-                )
-                return then(rows(trace.features[index]) + change)
-
             return lax.cond(
-                first == index, start, lambda: stage.tiled(through(index - 1), styles, then)
+                first == index,
+                lambda: start(index),
+                lambda: stage.whole(through(index - 1), styles),
             )
+
+        def finish(index: int) -> jax.Array:
+            x = through(index) if index == self.whole_stages else start(index)
+            return self._in_strips(self.stages[index:], x, styles)
 
         def recoloured() -> jax.Array:
             moved = kernels.activate(trace.features[last][seed, :, :, plane])
@@ -147,8 +155,26 @@ class MobileRenderer:
             return rows(trace.cells) + moved[..., None] * colour[:, None, None]
 
         with jax.default_matmul_precision("highest"):
-            to_cells = functools.partial(self._cells, styles)
-            return _pixels(lax.cond(first > last, recoloured, lambda: through(last, to_cells)))
+            branches = [functools.partial(finish, i) for i in range(self.whole_stages, last + 1)]
+            return _pixels(lax.switch(first - self.whole_stages, [*branches, recoloured]))
+
+    def _in_strips(self, stages: tuple[Stage, ...], x: jax.Array, styles: jax.Array) -> jax.Array:
+        """Runs the last `stages` and toRGB on a few rows at a time, which stay in the cache."""
+        if not stages:
+            return self._cells(styles, x)
+        margins = [0]
+        for stage in reversed(stages):
+            margins.insert(0, stage.input_margin(margins[0]))
+        count = len(stages[-1].noise) // self.strip_rows
+        rows, x = x.shape[1] // count, kernels.padded(x, margins[0])
+
+        def strip(number: jax.Array) -> jax.Array:
+            y = lax.dynamic_slice_in_dim(x, number * rows, rows + 2 * margins[0], axis=1)
+            for stage, margin in zip(stages, margins[1:], strict=True):
+                y = stage.strip(y, styles, number * (len(stage.noise) // count), margin)
+            return self._cells(styles, y)
+
+        return einops.rearrange(lax.map(strip, jnp.arange(count)), "s n h w c -> n (s h) w c")
 
     def _first(self, styles: jax.Array) -> jax.Array:
         x = self.constant * styles[:, None, None, : self.constant.shape[-1]]
@@ -157,6 +183,13 @@ class MobileRenderer:
     def _cells(self, styles: jax.Array, x: jax.Array) -> jax.Array:
         scaled = scale_channels(kernels.activate(x), styles[:, -len(self.rgb_kernel) :])
         return lax.optimization_barrier(scaled) @ self.rgb_kernel + self.rgb_bias
+
+
+def _window(plane: jax.Array, top: jax.Array, rows: int, margin: int) -> jax.Array:
+    """Of [h, w, 1] with a margin of zeros, `rows` rows from the one `margin` above `top`."""
+    return lax.optimization_barrier(
+        lax.dynamic_slice_in_dim(kernels.padded(plane, margin), top, rows)
+    )
 
 
 def _pixels(cells: jax.Array) -> jax.Array:
@@ -196,24 +229,10 @@ def build_renderer(spec: MobileSpec, weights: Weights, platform: str) -> MobileR
             len(stages) + 1,
             np.arange(styles.shape[1]) % layer.inputs,
         )
-        size = 4 * layer.side**2 * layer.outputs
-        strips = 1 << (size // STRIP_BYTES // 2).bit_length() if platform == "cpu" else 1
-        stages.append(
-            Stage(
-                doubles,
-                min(strips, layer.side // 4),
-                *jax.tree.map(
-                    jnp.asarray,
-                    (
-                        styles,
-                        weight(index, "depthwise"),
-                        weight(index, "kernel"),
-                        weight(index, "noise")[..., None],
-                        weight(index, "bias"),
-                    ),
-                ),
-            )
+        taps, kernel, noise, bias = (
+            jnp.asarray(weight(index, name)) for name in ("depthwise", "kernel", "noise", "bias")
         )
+        stages.append(Stage(doubles, jnp.asarray(styles), taps, kernel, noise[..., None], bias))
     stage_of[channels[-1]], plane_of[channels[-1]] = len(stages) + 1, np.arange(len(channels[-1]))
     to_cells = np.kron(HAAR.reshape(BANDS, -1), np.eye(COLOURS, dtype=np.float32))
     arrays = {
@@ -225,4 +244,16 @@ def build_renderer(spec: MobileSpec, weights: Weights, platform: str) -> MobileR
         "stage_of": stage_of,
         "plane_of": plane_of,
     }
-    return MobileRenderer(stages=tuple(stages), **jax.tree.map(jnp.asarray, arrays))
+    tiling = _tiling(stages) if platform == "cpu" else (len(stages), 0)
+    return MobileRenderer(*tiling, stages=tuple(stages), **jax.tree.map(jnp.asarray, arrays))
+
+
+def _tiling(stages: list[Stage]) -> tuple[int, int]:
+    """How many stages run whole, and the rows of a strip in the last one."""
+    sizes = [4 * stage.noise.size * len(stage.bias) for stage in stages]
+    whole = next((i for i, size in enumerate(sizes) if size > WHOLE_BYTES), len(stages))
+    if whole == len(stages):
+        return whole, 0
+    # A strip takes at least one row of what it starts from, which may be half the first stage.
+    strips = min(1 << (sizes[-1] // STRIP_BYTES // 2).bit_length(), len(stages[whole].noise) // 2)
+    return whole, len(stages[-1].noise) // strips

@@ -1,6 +1,4 @@
-"""MobileStyleGAN's passes over features, written so that a CPU runs them from its cache."""
-
-from collections.abc import Callable
+"""MobileStyleGAN's passes over features, written so that XLA vectorises each on a CPU."""
 
 import jax
 import jax.numpy as jnp
@@ -24,35 +22,27 @@ def inverse_haar(x: jax.Array) -> jax.Array:
         band[:, :, None, :, None] * cell[:, None, :, None]
         for band, cell in zip(jnp.split(x, len(HAAR), axis=-1), HAAR, strict=True)
     ]
+    # Fused with its neighbours, the reshape would cost a division for every element.
     cells = lax.optimization_barrier(sum(terms[1:], terms[0]))
-    return cells.reshape(count, 2 * height, 2 * width, -1)
+    return lax.optimization_barrier(cells.reshape(count, 2 * height, 2 * width, -1))
 
 
-def depthwise(taps: jax.Array, x: jax.Array, rows: int = 1) -> jax.Array:
-    """Correlates [n, h, w, c] with taps [3, 3, ..., c], after padding it by `rows` and a column.
+def padded(x: jax.Array, margin: int) -> jax.Array:
+    """[..., h, w, c], in a pass of its own: fused into a filter, it is repeated for every tap."""
+    return lax.optimization_barrier(
+        jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(margin, margin)] * 2 + [(0, 0)])
+    )
 
-    As shifted adds, since XLA's grouped convolution is 20 times slower on a CPU. Without the
-    barriers, whatever makes `x` would be computed again for every tap.
+
+def correlate(taps: jax.Array, x: jax.Array) -> jax.Array:
+    """Each channel of [n, h + 2, w + 2, c] with its taps [3, 3, ..., c], to [n, h, w, c].
+
+    As shifted adds, since XLA's grouped convolution is 20 times slower on a CPU.
     """
-    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (rows, rows), (1, 1), (0, 0))))
     height, width = x.shape[1] - 2, x.shape[2] - 2
     terms = [x[:, i : i + height, j : j + width] * taps[i, j] for i in range(3) for j in range(3)]
     return lax.optimization_barrier(sum(terms[1:], terms[0]))
 
 
-def in_strips(
-    function: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Array, rows: int
-) -> jax.Array:
-    """Maps [n, h, w, c] a few `rows` at a time, and joins the results along the height.
-
-    Args:
-        function: Takes a strip with one more row at either end, and the number of its first row
-            proper. Past the image's edge, the extra row repeats the edge.
-    """
-
-    def strip(start: jax.Array) -> jax.Array:
-        wanted = jnp.clip(start + jnp.arange(-1, rows + 1), 0, x.shape[1] - 1)
-        return function(x.at[:, wanted].get(mode="promise_in_bounds"), start)
-
-    strips = lax.map(strip, jnp.arange(0, x.shape[1], rows))
-    return strips.swapaxes(0, 1).reshape(len(x), -1, *strips.shape[3:])
+def depthwise(taps: jax.Array, x: jax.Array) -> jax.Array:
+    return correlate(taps, padded(x, 1))

@@ -26,6 +26,8 @@ EXPERIMENTS = {
     "detect": "methods.detect.experiment",
     "dlfuzz": "methods.dlfuzz.experiment",
     "evaluate_judge": "experiments.evaluate_judge",
+    "face_study": "experiments.face_study",
+    "faces": "experiments.faces",
     "mimicry": "methods.mimicry.experiment",
     "repair": "experiments.repair",
     "replay": "experiments.replay",

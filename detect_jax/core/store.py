@@ -17,10 +17,16 @@ from detect_jax.core.errors import InputError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _LOCK = ".lock"
-_RESULTS = ("shards/*/[!.]*", "state/checkpoint.json", "runs/*/shards")
+_RESULTS = (
+    "shards/*/[!.]*",
+    "state/checkpoint.json",
+    "runs/*/shards",
+    "runs/*/state",
+    "faces/*.png",
+)
 _OUR_NAMES = {
     *("images", "shards", "features", "figures", "photos", "runs", "samples", "summary.json"),
-    *("report.html", "validator", "vae", "billboards", "repaired", "repair_set"),
+    *("report.html", "validator", "vae", "billboards", "repaired", "repair_set", "faces", "sets"),
 }
 
 

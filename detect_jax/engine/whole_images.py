@@ -11,6 +11,8 @@ from detect_jax.core.jit import tuned_jit
 from detect_jax.models.rounding import eight_bit
 from detect_jax.spaces.base import EditSpace, Renderer, to_unit_range
 
+_SMALL = 64  # up to this side, a fast renderer saves less than it takes to compile
+
 # Styles [n, channels] to images [n, h, w, c] in [0, 1], rounded as their files will be.
 Render = Callable[[np.ndarray], np.ndarray]
 
@@ -18,7 +20,7 @@ Render = Callable[[np.ndarray], np.ndarray]
 def whole_images(space: EditSpace) -> Render:
     platform, size = jax.default_backend(), images_per_batch(space.image_shape, most=50)
     program = tuned_jit(_render, platform)
-    renderer = jax.device_put(space.renderer(platform, fast=False))
+    renderer = jax.device_put(space.renderer(platform, fast=max(space.image_shape) > _SMALL))
     return lambda styles: map_in_batches(lambda batch: program(renderer, batch), size, styles)
 
 

@@ -1,19 +1,20 @@
 """The DETECT paper's comparisons (section 5), on the bundled weights or on your own."""
 
 import dataclasses
+import functools
 import tempfile
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax import registry
 from detect_jax.core import files, overrides
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError, require_positive
-from detect_jax.core.manifest import begin_run, writing
+from detect_jax.core.manifest import begin_run
 from detect_jax.core.overrides import model_name, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
@@ -22,7 +23,6 @@ from detect_jax.engine.whole_images import whole_images
 from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.judges import config as judge
 from detect_jax.methods.detect import experiment as detect
-from detect_jax.methods.mimicry import experiment as mimicry
 from detect_jax.methods.mimicry import search as mimicry_method
 from detect_jax.methods.spray import experiment as spray
 from detect_jax.report import outline
@@ -32,7 +32,6 @@ from detect_jax.studies.compare_page import compare_finding, write_compare_page
 from detect_jax.suite import config as generation
 from detect_jax.systems.config import system_from
 
-_SCREENINGS = ("gradient", "smoothgrad", "finite_difference")
 _SHARED = ("generator", "system", "task", "judge", "engine", "screening", "confidence", "boundary")
 
 
@@ -55,28 +54,30 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     # Each run checks its own settings, and this keeps it from overwriting another kind of run.
     begin_run(store, config, {}, mutable=tuple(set(overrides.settings_in(config)) - {"experiment"}))
 
-    def finished(name: str, experiment: ModuleType, changes: dict[str, Any]) -> RunStore:
-        return _finished(config, store.path / "runs" / name, experiment, changes)
-
-    if not (store.path / "runs" / _SCREENINGS[-1] / "summary.json").exists():
+    finished = functools.partial(_finished, config, store)
+    if not (store.path / "runs" / paper_tables.SCREENINGS[-1] / "summary.json").exists():
         _compile(config)
     mining = {"oracles": "confidence", "screening.method": "smoothgrad"}
-    screened = {m: finished(m, detect, mining | {"screening.method": m}) for m in _SCREENINGS}
+    screened = {
+        m: finished(m, "detect", mining | {"screening.method": m}) for m in paper_tables.SCREENINGS
+    }
     contenders = {
-        "DETECT": finished("detect", detect, {"oracles": "both"}),
-        "DETECT*": finished("detect-star", detect, {"oracles": "misclassification"}),
-        "Mimicry": finished("mimicry", mimicry, {}),
+        "DETECT": finished("detect", "detect", {"oracles": "both"}),
+        "DETECT*": finished("detect-star", "detect", {"oracles": "misclassification"}),
+        "Mimicry": finished("mimicry", "mimicry", {}),
     }
     models, pictures = [config.system.model, *listed(config.others)], _pictures(config, store)
     features, clusters = [], []
     for index, model in enumerate(models):
         chosen = {"system.model": model}
         mined = (
-            finished(f"model-{index}", detect, mining | chosen) if index else screened["smoothgrad"]
+            finished(f"model-{index}", "detect", mining | chosen)
+            if index
+            else screened["smoothgrad"]
         )
         features.append({"model": model_name(model), **paper_tables.features_column(mined)})
         try:
-            sprayed = finished(f"spray-{index}", spray, chosen | {"data.path": pictures})
+            sprayed = finished(f"spray-{index}", "spray", chosen | {"data.path": pictures})
             clusters.append(sprayed.read_json("summary.json")["clusters"])
         except spray.TooFewMapsError:
             clusters.append(None)
@@ -97,17 +98,12 @@ def closing_lines(store: RunStore) -> list[str]:
 
 
 def _finished(
-    config: ConfigDict, workdir: Path, experiment: ModuleType, changes: dict[str, Any]
+    config: ConfigDict, store: RunStore, name: str, experiment: str, changes: dict[str, Any]
 ) -> RunStore:
     """Runs an experiment with those of the comparison's settings that it has, and `changes`."""
-    own = ConfigDict({"experiment": experiment.__name__.split(".")[-2], **experiment.defaults()})
-    known = overrides.settings_in(own).keys() - {"experiment"}
+    known = overrides.settings_in(registry.default_config(experiment))
     shared = {key: value for key, value in overrides.settings_in(config).items() if key in known}
-    for key, value in (shared | changes).items():
-        overrides.assign(own, key, value)
-    with writing(store := RunStore(workdir)):
-        experiment.run(own, store)
-    return store
+    return registry.run_child(store, name, shared | changes | {"experiment": experiment})
 
 
 def _compile(config: ConfigDict) -> None:
@@ -115,7 +111,9 @@ def _compile(config: ConfigDict) -> None:
     unjudged = {"seeds": 1, "judge.kind": "none", "oracles": "misclassification"}
     for method in ("gradient", "finite_difference"):
         with tempfile.TemporaryDirectory() as folder:
-            _finished(config, Path(folder), detect, unjudged | {"screening.method": method})
+            _finished(
+                config, RunStore(folder), method, "detect", unjudged | {"screening.method": method}
+            )
 
 
 def _complete(config: ConfigDict) -> None:

@@ -102,11 +102,15 @@ def judge_from(config: ConfigDict, store: RunStore, samples: np.ndarray) -> Conf
     identity = fingerprint((), f"{name} {question}")
     if kind == "endpoint":
         return ConfiguredJudge(_MODES[section.mode](_chat(section, cache), question), identity)
-    texts = ([str(text) for text in listed(section[key])] for key in ("prompts", "vocabulary"))
+    prompts, phrases = [str(text) for text in listed(section.prompts)], listed(section.vocabulary)
+    grouped = all(isinstance(each, list | tuple) for each in phrases)
+    vocabulary = [list(map(str, group)) for group in (phrases if grouped else [phrases]) if group]
     margin = 1.0 if section.min_margin is None else section.min_margin
-    embedder, limits = siglip.Embedder(name, cache), (section.threshold, margin)
-    judge = siglip.SiglipJudge(embedder, question, next(texts), next(texts), *limits)
-    return ConfiguredJudge(judge, identity)
+    embedder = siglip.Embedder(name, cache)
+    return ConfiguredJudge(
+        siglip.SiglipJudge(embedder, question, prompts, vocabulary, section.threshold, margin),
+        identity,
+    )
 
 
 def judge_usage(section: ConfigDict, store: RunStore) -> dict[str, Any] | None:

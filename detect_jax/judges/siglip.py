@@ -101,7 +101,7 @@ class SiglipJudge(ClassifierJudge):
 
     Args:
         prompts: One for each class, in the order of the task's predictions.
-        vocabulary: The phrases from which a change gets its name.
+        vocabulary: Groups of phrases. A change is named by two phrases of one group.
     """
 
     costly = True
@@ -111,7 +111,7 @@ class SiglipJudge(ClassifierJudge):
         embedder: Embedder,
         question: Question,
         prompts: Sequence[str],
-        vocabulary: Sequence[str],
+        vocabulary: Sequence[Sequence[str]],
         threshold: float,
         min_margin: float,
     ) -> None:
@@ -122,7 +122,7 @@ class SiglipJudge(ClassifierJudge):
             )
         self._embedder, self._binary = embedder, question.yes_or_no
         self._classes = embedder.texts(prompts or [_caption(name) for name in question.names])
-        self._groups = [*([vocabulary] if vocabulary else _VOCABULARY), question.names[:100]]
+        self._groups = [*(vocabulary or _VOCABULARY), question.names[:100]]
         super().__init__(
             self._logits, Binary() if self._binary else Multiclass(), threshold, min_margin
         )

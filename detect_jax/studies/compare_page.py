@@ -48,6 +48,25 @@ def compare_finding(store: RunStore) -> list[str]:
 
 def write_compare_page(store: RunStore) -> None:
     summary = store.read_json("summary.json")
+    sections = paper_sections(store, summary)
+    for index, features in enumerate(summary["features"]):
+        clusters = summary["spray_clusters"][index]
+        sections += figure_10(store, f"spray-{index}", features["model"], clusters)
+    write_outline(store, "The paper's comparisons", compare_finding(store), sections)
+
+
+def figure_10(store: RunStore, run: str, model: str, clusters: list[int] | None) -> list[Section]:
+    if clusters is None:
+        why = "The model puts too few of the images in the class. Raise their number."
+        return [Section(f"Figure 10: no SpRAy on {model}", why)]
+    return [
+        section._replace(title=f"Figure 10: SpRAy on {model}, {section.title.lower()}")
+        for section in spray_sections(RunStore(store.path / "runs" / run), store, run)
+    ]
+
+
+def paper_sections(store: RunStore, summary: dict[str, Any]) -> list[Section]:
+    """Table 1, Figure 6, and Tables 2 and 3. The tables are also written as CSV."""
     tables = [
         _table_1(summary["screening"]),
         _table_2(summary["boundary"]),
@@ -58,7 +77,7 @@ def write_compare_page(store: RunStore) -> None:
             store.path / f"table-{number}.csv",
             [dict(zip(table[0], r, strict=True)) for r in table[1:]],
         )
-    sections = [
+    return [
         Section(
             "Table 1: screening methods",
             "The drop is what a full step on a candidate takes off the margin. Seconds are by the "
@@ -79,17 +98,6 @@ def write_compare_page(store: RunStore) -> None:
         ),
         Section("Table 3: features", "Selected channels influenced more than one seed.", tables[2]),
     ]
-    for index, features in enumerate(summary["features"]):
-        if summary["spray_clusters"][index] is None:
-            why = "The model puts too few of the images in the class. Raise `images`."
-            sections.append(Section(f"Figure 10: no SpRAy on {features['model']}", why))
-            continue
-        for section in spray_sections(
-            RunStore(store.path / f"runs/spray-{index}"), store, f"spray-{index}"
-        ):
-            title = f"Figure 10: SpRAy on {features['model']}, {section.title.lower()}"
-            sections.append(section._replace(title=title))
-    write_outline(store, "The paper's comparisons", compare_finding(store), sections)
 
 
 def _spread(pair: list[float] | None, form: str = ".3f") -> str:

@@ -20,6 +20,7 @@ MEASURES = {
     "ms_ssim": 1,
     "boundary_distance": -1,
 }
+SCREENINGS = ("gradient", "smoothgrad", "finite_difference")
 _LARGE_DROP = 1.0  # of Fig. 6
 
 

@@ -107,7 +107,7 @@ class MobileRenderer:
     plane_of: jax.Array  # [channels]: the one plane that it changes there
 
     def synthesize(self, styles: jax.Array, dtype: jnp.dtype) -> jax.Array:
-        return _pixels(self.remember(styles).cells)
+        return _pixels(_synthesized(self, styles))
 
     def remember(self, styles: jax.Array) -> Trace:
         with jax.default_matmul_precision("highest"):
@@ -183,6 +183,22 @@ class MobileRenderer:
     def _cells(self, styles: jax.Array, x: jax.Array) -> jax.Array:
         scaled = scale_channels(kernels.activate(x), styles[:, -len(self.rgb_kernel) :])
         return lax.optimization_barrier(scaled) @ self.rgb_kernel + self.rgb_bias
+
+
+@jax.custom_vjp
+def _synthesized(renderer: MobileRenderer, styles: jax.Array) -> jax.Array:
+    """Cells [n, h, w, 12]. Only a gradient needs the large layers whole."""
+    with jax.default_matmul_precision("highest"):
+        x = renderer._first(styles)
+        for stage in renderer.stages[: renderer.whole_stages]:
+            x = stage.whole(x, styles)
+        return renderer._in_strips(renderer.stages[renderer.whole_stages :], x, styles)
+
+
+_synthesized.defvjp(
+    lambda renderer, styles: jax.vjp(lambda s: renderer.remember(s).cells, styles),
+    lambda pull_back, cotangent: (None, *pull_back(cotangent)),
+)
 
 
 def _window(plane: jax.Array, top: jax.Array, rows: int, margin: int) -> jax.Array:

@@ -1,0 +1,1 @@
+"""The paper's eyeglasses study, on faces that a generator draws and SigLIP labels."""

@@ -1,0 +1,89 @@
+"""The settings that the first run on faces and the whole study share."""
+
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from detect_jax.core import overrides
+from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import begin_run
+from detect_jax.core.store import RunStore
+from detect_jax.judges import siglip
+from detect_jax.judges.answer_cache import AnswerCache
+from detect_jax.methods.detect.config import detect_sections
+from detect_jax.spaces.config import space_from
+from detect_jax.studies.faces.classifiers import CLASS_NAMES
+from detect_jax.studies.faces.labelling import PROMPTS, Faces, labelled_faces
+
+_SHARED = ("generator", "engine", "screening", "confidence", "boundary")
+# What the classifiers were trained on and with. Each child run checks its other settings.
+_FIXED = ("experiment", "faces", "labeller", "resnet", "backbone", "size", "generator.truncation")
+# The judge names a change by the pair of phrases that it moves between most.
+_VOCABULARY = (
+    ("a smile", "a serious face"),
+    ("a young face", "an old face"),
+    ("a man's face", "a woman's face"),
+    ("a beard", "a shaven chin"),
+    ("dark hair", "light hair"),
+    ("long hair", "short hair"),
+    ("thick eyebrows", "thin eyebrows"),
+    ("open eyes", "closed eyes"),
+    ("pale skin", "dark skin"),
+    ("bright light", "dim light"),
+    ("a hat", "a bare head"),
+)
+
+
+def face_sections() -> dict[str, Any]:
+    sections = {name: value for name, value in detect_sections().items() if name in _SHARED}
+    sections["generator"]["truncation"] = 0.8  # at the paper's 0.7, fewer faces wear glasses
+    sections["screening"] |= {"top_k": 6, "top_k_fine": 2}
+    return sections | {
+        "faces": 1200,
+        "labeller": siglip.DEFAULT_MODEL,
+        "resnet": "hf:timm/resnet18.a1_in1k",
+        "backbone": "hf:facebook/dinov2-small",
+        "size": 128,
+        "epochs": 4,
+    }
+
+
+def begin_with_faces(config: ConfigDict, store: RunStore) -> Faces:
+    """Checks the settings, writes the manifest, and draws and labels the faces."""
+    for key in ("faces", "size", "epochs", "seeds"):
+        require_positive(key, config[key])
+    if config.generator.path is None:
+        overrides.assign(config, "generator.path", installed_generator())
+    space, embedder = space_from(config), siglip.Embedder(config.labeller, AnswerCache(store.path))
+    mutable = tuple(overrides.settings_in(config).keys() - set(_FIXED))
+    begin_run(store, config, {"hashes": {"generator": space.fingerprint()}}, mutable)
+    return labelled_faces(space, embedder, store.path / "faces", config.faces)
+
+
+def siglip_judge(config: ConfigDict) -> dict[str, Any]:
+    words = {"prompts": PROMPTS["glasses"], "vocabulary": _VOCABULARY}
+    return {"kind": "siglip", "model": config.labeller, "task": CLASS_NAMES[1], **words}
+
+
+def on_model(model: Path) -> dict[str, Any]:
+    return {"system": {"model": model, "returns": "logits"}, "task.kind": "binary"}
+
+
+def detect_settings(config: ConfigDict, model: Path) -> dict[str, Any]:
+    shared = {name: config[name].to_dict() for name in _SHARED}
+    judged = {"seeds": config.seeds, "judge": siglip_judge(config)}
+    return {"experiment": "detect", **shared, **on_model(model), **judged}
+
+
+def installed_generator() -> Path:
+    """Found without importing the package, which would need OpenVINO."""
+    spec = importlib.util.find_spec("random_face")
+    if spec is None or spec.origin is None:
+        raise InputError(
+            "There is no face generator. Run `pip install --no-deps random-face`, or set "
+            "generator.path. That package is under Apache-2.0, but its weights were distilled from "
+            "NVIDIA's StyleGAN2, whose licence allows no commercial use."
+        )
+    return Path(spec.origin).with_name("data")

@@ -41,7 +41,7 @@ def face_sections() -> dict[str, Any]:
     sections["generator"]["truncation"] = 0.8  # at the paper's 0.7, fewer faces wear glasses
     sections["screening"] |= {"top_k": 6, "top_k_fine": 2}
     return sections | {
-        "faces": 1200,
+        "faces": 1000,
         "labeller": siglip.DEFAULT_MODEL,
         "resnet": "hf:timm/resnet18.a1_in1k",
         "backbone": "hf:facebook/dinov2-small",

@@ -141,7 +141,8 @@ def _figure_7(judges: list[dict[str, Any]]) -> Section:
     ]
     text = (
         "Agreement with an answer key that none of these judges wrote. The reference classifier is "
-        "the frozen model. In the paper, large VLMs agree with people less on relevance than on labels."
+        "the frozen model. In the paper, large VLMs agree with people less on relevance than on "
+        "labels."
     )
     header = ["Judge", "Question", "Items", "Agreement", "Abstained", "Seconds each"]
     return Section("Figure 7: judges", text, [header, *rows])

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from detect_jax.core.store import RunStore
+from detect_jax.judges import siglip
 from detect_jax.judges.answer_cache import AnswerCache
-from detect_jax.judges.siglip import Embedder
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.studies.faces.labelling import SURE, attribute_logits
 from detect_jax.suite.schema import column
@@ -20,7 +20,7 @@ def smile_edits(run: RunStore, labeller: str) -> dict[str, Any]:
     cases = run.read_table("cases").filter(pc.field("vote") == "irrelevant")
     smiles, tested = np.zeros(0, bool), run.read_json("summary.json")["seeds"]["tested"]
     if len(cases):
-        embedder = Embedder(labeller, AnswerCache(run.path))  # the judge has seen them all
+        embedder = siglip.Embedder(labeller, AnswerCache(run.path))  # the judge has seen them all
         before, after = (
             attribute_logits(embedder, [run.inside(x) for x in cases[key].to_pylist()])["smile"]
             for key in ("original", "image")

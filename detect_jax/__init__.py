@@ -1,4 +1,4 @@
-"""Find what a vision model relies on, by moving one StyleGAN2 style channel at a time.
+"""Find what a vision model relies on, by moving one StyleGAN style channel at a time.
 
 The names below are the public interface. Everything in the submodules may change.
 """

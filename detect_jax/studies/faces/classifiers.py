@@ -108,7 +108,7 @@ def trained(store: RunStore, config: ConfigDict, name: str, pool: Faces) -> Path
         "training": {
             "epochs": config.epochs,
             "batch_size": 16,
-            "learning_rate": 1e-4,
+            "learning_rate": 4e-4,
             "mirror": True,
         },
     }

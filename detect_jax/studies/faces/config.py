@@ -46,7 +46,7 @@ def face_sections() -> dict[str, Any]:
         "resnet": "hf:timm/resnet18.a1_in1k",
         "backbone": "hf:facebook/dinov2-small",
         "size": 128,
-        "epochs": 4,
+        "epochs": 6,
     }
 
 

@@ -1,6 +1,7 @@
-"""Records what a run is, and refuses a work directory that holds another."""
+"""Records what a run is and what it found, and refuses a work directory that holds another."""
 
 import contextlib
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
@@ -38,6 +39,15 @@ def begin_run(
     hosts.wait_for_all("manifest checked")
     if hosts.is_leader():
         store.write_json("manifest.json", manifest)
+
+
+def finish_run(
+    store: RunStore, summary: dict[str, Any], write_report: Callable[[RunStore], None]
+) -> dict[str, Any]:
+    """Writes the summary and the report that reads it. Returns the summary as it is stored."""
+    store.write_json("summary.json", summary)
+    write_report(store)
+    return store.read_json("summary.json")
 
 
 def _version() -> str:

@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core import files
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task, task_section
@@ -34,6 +34,4 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     begin_run(store, config, {}, ())
     models = listed(config.models) or [config.judge.model]
     rows = [measured(config, store, model, survey, task) for model in models]
-    store.write_json("summary.json", {"judges": rows})
-    page.write_judges_page(store, rows)
-    return store.read_json("summary.json")
+    return finish_run(store, {"judges": rows}, page.write_judges_page)

@@ -6,7 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import task_section
 from detect_jax.data.config import data_section
@@ -52,6 +52,5 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     begin_run(store, config, {"hashes": hashes, "resolved": resolved}, _MUTABLE_KEYS)
     work, answers = results.stored_choice(store, job, metric, budget, share, config.seed)
     found = results.outcome(store, job, work, answers, config.labels, retraining, config.seed)
-    store.write_json("summary.json", {**resolved, "pool": len(job.pool), "budget": budget, **found})
-    page.write_report(store)
-    return store.read_json("summary.json")
+    summary = {**resolved, "pool": len(job.pool), "budget": budget, **found}
+    return finish_run(store, summary, page.write_report)

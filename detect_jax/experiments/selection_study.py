@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core import files
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.selection.retraining import Retraining
@@ -43,6 +43,4 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         fault_clusters.require_umap()
     earlier = store.manifest()["hashes"] if (store.path / "shards").exists() else {}
     begin_run(store, config, {"hashes": earlier | hashes}, _MUTABLE_KEYS)
-    store.write_json("summary.json", run_study(store, folder, plan))
-    page.write_report(store)
-    return store.read_json("summary.json")
+    return finish_run(store, run_study(store, folder, plan), page.write_report)

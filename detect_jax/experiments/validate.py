@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import InputError, require_positive
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import task_section
@@ -63,9 +63,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     begin_run(store, config, identity, _MUTABLE_KEYS)
 
     measuring = Measuring(store, configured.fitted, shape, config.images)
-    store.write_json("summary.json", measuring.summary(sets, inputs, model, training))
-    page.write_validate_page(store)
-    return store.read_json("summary.json")
+    summary = measuring.summary(sets, inputs, model, training)
+    return finish_run(store, summary, page.write_validate_page)
 
 
 def _check(config: ConfigDict) -> None:

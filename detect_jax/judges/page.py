@@ -26,8 +26,8 @@ def table_of(judges: list[dict[str, Any]]) -> list[list[str]]:
     return rows
 
 
-def write_judges_page(store: RunStore, judges: list[dict[str, Any]]) -> None:
-    figure = new_figure(9, 3.6)
+def write_judges_page(store: RunStore) -> None:
+    judges, figure = store.read_json("summary.json")["judges"], new_figure(9, 3.6)
     axes = {"seconds_each": "Seconds per question"}
     axes |= {"cost_each": "Cost per question"} if any(each["cost_each"] for each in judges) else {}
     (panels,) = figure.subplots(1, len(axes), sharey=True, squeeze=False)

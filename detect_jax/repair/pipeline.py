@@ -11,7 +11,7 @@ from detect_jax.checkpoints.classifiers import save_like_source
 from detect_jax.core import overrides
 from detect_jax.core.errors import require_positive
 from detect_jax.core.files import file_hash
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
@@ -66,7 +66,7 @@ def run(config: ConfigDict, store: RunStore, retest: Retest) -> dict[str, Any]:
     if start is None or not (task.classifies and hasattr(start.model, "head")):
         begin_run(store, config, {}, _MUTABLE_KEYS)
         counterfactuals.export(suite, parts, task, store.path / "repair_set")
-        return _finished(store, summary | {"model": None})
+        return finish_run(store, summary | {"model": None}, write_repair_page)
 
     steps = {field.name: section.get(field.name) for field in dataclasses.fields(Preprocess)}
     preprocess = Preprocess().updated(**start.preprocess).updated(**steps)
@@ -96,10 +96,4 @@ def run(config: ConfigDict, store: RunStore, retest: Retest) -> dict[str, Any]:
         "history": history,
     }
     models = {"before": model, f"after-{best_epoch(history)['epoch']}": path}
-    return _finished(store, summary | {"retest": retest(suite, models)})
-
-
-def _finished(store: RunStore, summary: dict[str, Any]) -> dict[str, Any]:
-    store.write_json("summary.json", summary)
-    write_repair_page(store)
-    return store.read_json("summary.json")
+    return finish_run(store, summary | {"retest": retest(suite, models)}, write_repair_page)

@@ -9,6 +9,7 @@ from ml_collections.config_dict import placeholder
 from PIL import ImageColor
 
 from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
@@ -63,9 +64,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     harness = begin_generation(config, store, model, samples, hashes, mutable=free)
     site = Site(scene, size, palette if len(palette) else PALETTE)
     summary = run_billboards(harness, settings, site, drive.angles)
-    store.write_json("summary.json", summary)
-    write_billboard_page(store)
-    return store.read_json("summary.json")
+    return finish_run(store, summary, write_billboard_page)
 
 
 def closing_lines(store: RunStore) -> list[str]:

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import finish_run
 from detect_jax.core.store import RunStore
 from detect_jax.core.tasks import Multiclass
 from detect_jax.core.words import listed
@@ -88,9 +89,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "interpolations": interpolations(harness, vae),
         "surprise_error": float(np.median(errors)) if len(errors) else None,
     }
-    store.write_json("summary.json", summary | analysis)
-    write_sinvad_page(store)
-    return store.read_json("summary.json")
+    return finish_run(store, summary | analysis, write_sinvad_page)
 
 
 def closing_lines(store: RunStore) -> list[str]:

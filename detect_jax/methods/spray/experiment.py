@@ -8,7 +8,7 @@ import pyarrow as pa
 from ml_collections import ConfigDict
 
 from detect_jax.core.errors import InputError, require_choice
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import task_section
 from detect_jax.data import png
@@ -80,9 +80,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     store.write_table("maps", pa.table(known | columns | {"folder": pa.array(paths, pa.string())}))
     sizes = np.bincount(analysis.cluster).tolist()
     summary = {"maps": len(maps), "clusters": sizes, "eigenvalues": analysis.eigenvalues.tolist()}
-    store.write_json("summary.json", summary)
-    write_spray_page(store)
-    return store.read_json("summary.json")
+    return finish_run(store, summary, write_spray_page)
 
 
 def closing_lines(store: RunStore) -> list[str]:

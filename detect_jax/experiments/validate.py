@@ -14,6 +14,7 @@ from detect_jax.core.words import listed
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.sources import open_dataset
+from detect_jax.report import outline
 from detect_jax.suite.config import model_under_test
 from detect_jax.suite.data_seeds import DataSeeds
 from detect_jax.systems.config import fitted_task, system_section
@@ -25,7 +26,7 @@ from detect_jax.validators.measuring import Measuring
 # The scores depend only on the validator and the images, which are compared by hash.
 _MUTABLE_KEYS = ("validator.", "system.", "task.", "data.path", "inputs", "validity_labels")
 
-closing_lines = page.closing_lines
+closing_lines = outline.closing_with(page.validate_finding)
 
 
 def defaults() -> dict[str, Any]:

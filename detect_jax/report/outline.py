@@ -1,7 +1,7 @@
 """A report as a finding and plain sections of tables, figures and cases."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -53,6 +53,11 @@ def closing_lines(store: RunStore, finding: Sequence[str]) -> list[str]:
     headline, *details = finding
     wrapped = [textwrap.fill(x, 100, initial_indent="  ", subsequent_indent="  ") for x in details]
     return ["", headline, *wrapped, f"Report: {store.path / 'report.html'}"]
+
+
+def closing_with(finding: Callable[..., list[str]], *args: str) -> Callable[[RunStore], list[str]]:
+    """The `closing_lines` of an experiment that ends on `finding(store, *args)`."""
+    return lambda store: closing_lines(store, finding(store, *args))
 
 
 def shown(value: float | None, form: str = ".3f") -> str:

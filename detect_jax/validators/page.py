@@ -7,18 +7,13 @@ import numpy as np
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.data import png
-from detect_jax.report import outline
 from detect_jax.report.html import counted, new_figure, saved_figure
 from detect_jax.report.outline import Section, shown, write_outline
 from detect_jax.validators.fitting import METHODS
 from detect_jax.validators.study import ADEQUACY
 
 
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, _finding(store))
-
-
-def _finding(store: RunStore) -> list[str]:
+def validate_finding(store: RunStore) -> list[str]:
     summary = store.read_json("summary.json")
     name = METHODS[store.manifest()["resolved"]["validator"]].TITLE
     sets, titles = summary["sets"], _titles(store)
@@ -69,7 +64,7 @@ def write_validate_page(store: RunStore) -> None:
             "uncertainty a mean."
         )
         sections.append(Section("Test adequacy", text, table))
-    write_outline(store, "Input validation", _finding(store), sections)
+    write_outline(store, "Input validation", validate_finding(store), sections)
 
 
 def _titles(store: RunStore) -> dict[str, str]:

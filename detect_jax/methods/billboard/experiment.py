@@ -31,6 +31,8 @@ from detect_jax.systems.system import working_size
 _DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
 _SAMPLES = 16
 
+closing_lines = outline.closing_with(billboard_finding)
+
 
 def defaults() -> dict[str, Any]:
     colours = {"palette": placeholder(str), "colour": placeholder(str)}
@@ -65,10 +67,6 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     site = Site(scene, size, palette if len(palette) else PALETTE)
     summary = run_billboards(harness, settings, site, drive.angles)
     return finish_run(store, summary, write_billboard_page)
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, billboard_finding(store))
 
 
 def _colours(name: str, text: str | None) -> np.ndarray:

@@ -14,6 +14,8 @@ from detect_jax.suite.page import guided_finding
 
 _NAME = "DeepXplore"
 
+closing_lines = outline.closing_with(guided_finding, _NAME)
+
 
 def defaults() -> dict[str, Any]:
     return {
@@ -26,7 +28,3 @@ def defaults() -> dict[str, Any]:
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     settings = DeepXploreSettings(**config.deepxplore)
     return run_coverage_guided(config, store, _NAME, find, settings)
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, guided_finding(store, _NAME))

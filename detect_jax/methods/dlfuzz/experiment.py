@@ -13,6 +13,8 @@ from detect_jax.suite.page import guided_finding
 
 _NAME = "DLFuzz"
 
+closing_lines = outline.closing_with(guided_finding, _NAME)
+
 
 def defaults() -> dict[str, Any]:
     return {**data_search_sections(), "dlfuzz": dataclasses.asdict(DLFuzzSettings())}
@@ -21,7 +23,3 @@ def defaults() -> dict[str, Any]:
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     settings = DLFuzzSettings(**config.dlfuzz)
     return run_coverage_guided(config, store, _NAME, find, settings)
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, guided_finding(store, _NAME))

@@ -24,6 +24,8 @@ from detect_jax.suite.page import suite_finding, write_suite_page
 
 _SAMPLES = 16
 
+closing_lines = outline.closing_with(suite_finding, "Mimicry")
+
 
 def defaults() -> dict[str, Any]:
     return {
@@ -54,7 +56,3 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     store.write_json("summary.json", summary)
     write_suite_page(store, "Mimicry", suite_finding(store, "Mimicry"))
     return store.read_json("summary.json")
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, suite_finding(store, "Mimicry"))

@@ -33,6 +33,8 @@ from detect_jax.suite.schema import column
 
 _REAL_IMAGES, _SURPRISE_IMAGES = 1000, 5000
 
+closing_lines = outline.closing_with(sinvad_finding)
+
 
 def defaults() -> dict[str, Any]:
     optional = {"target": placeholder(int), "surprise": placeholder(float)}
@@ -90,7 +92,3 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "surprise_error": float(np.median(errors)) if len(errors) else None,
     }
     return finish_run(store, summary | analysis, write_sinvad_page)
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, sinvad_finding(store))

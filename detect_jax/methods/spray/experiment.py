@@ -26,6 +26,8 @@ from detect_jax.systems.system import system_fingerprint
 _SAMPLES_PER_CLUSTER = 5
 _MUTABLE_KEYS = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
 
+closing_lines = outline.closing_with(spray_finding)
+
 
 class TooFewMapsError(InputError):
     """A comparison goes on without the clusters of such a model."""
@@ -81,10 +83,6 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     sizes = np.bincount(analysis.cluster).tolist()
     summary = {"maps": len(maps), "clusters": sizes, "eigenvalues": analysis.eigenvalues.tolist()}
     return finish_run(store, summary, write_spray_page)
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, spray_finding(store))
 
 
 def checked_settings(config: ConfigDict) -> SpraySettings:

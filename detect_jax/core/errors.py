@@ -27,6 +27,11 @@ def require_positive(name: str, value: float, *, or_zero: bool = False) -> None:
         raise InputError(f"{name} is {value}; it must be {wanted}.")
 
 
+def require_positives(section: str, settings: object, *names: str, or_zero: bool = False) -> None:
+    for name in names:
+        require_positive(f"{section}.{name}", getattr(settings, name), or_zero=or_zero)
+
+
 def first_line(error: BaseException) -> str:
     """Another library's complaint, short enough to quote in one of our messages."""
     lines = str(error).strip().splitlines()

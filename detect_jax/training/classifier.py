@@ -12,7 +12,7 @@ from flax import nnx
 
 from detect_jax.checkpoints.classifiers import Classifier
 from detect_jax.core.batches import pad_rows
-from detect_jax.core.errors import require_positive
+from detect_jax.core.errors import require_positives
 from detect_jax.core.store import RunStore
 from detect_jax.data.batching import Shape, read_batches, read_in_order, shuffled
 from detect_jax.data.dataset import Dataset
@@ -36,10 +36,10 @@ class ClassifierTraining:
     colour_jitter: float = 0.0  # how far each colour's gain and offset vary
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", "learning_rate"):
-            require_positive(f"training.{name}", getattr(self, name))
-        for name in ("weight_decay", "patience", "colour_jitter"):
-            require_positive(f"training.{name}", getattr(self, name), or_zero=True)
+        require_positives("training", self, "epochs", "batch_size", "learning_rate")
+        require_positives(
+            "training", self, "weight_decay", "patience", "colour_jitter", or_zero=True
+        )
 
 
 def train_classifier(

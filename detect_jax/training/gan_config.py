@@ -4,7 +4,7 @@ import logging
 
 from ml_collections import ConfigDict
 
-from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.errors import InputError, require_positives
 from detect_jax.data.dataset import Dataset
 from detect_jax.models.weights import normal_sampler
 from detect_jax.spaces.loading import load_generator
@@ -52,8 +52,7 @@ def _spec(network: ConfigDict, dataset: Dataset) -> GeneratorSpec:
     if channels not in (1, 3):
         raise InputError(f"network.channels is {channels}; use 1 for grey or 3 for colour.")
     base = network.channel_base or (32768 if resolution >= 512 else 16384)
-    for name in ("channel_max", "latent_size", "mapping_layers"):
-        require_positive(f"network.{name}", network[name])
+    require_positives("network", network, "channel_max", "latent_size", "mapping_layers")
     classes = _classes(dataset) if network.conditional else 0
     if network.conditional and classes < 2:
         raise InputError("network.conditional needs classes: a folder for each, or data.labels.")

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.errors import InputError, require_positive, require_positives
 from detect_jax.spaces.generator import styles_from_w
 from detect_jax.spaces.stylegan2.discriminator import Discriminator
 from detect_jax.spaces.stylegan2.generator import StyleGAN2, synthesis
@@ -36,8 +36,7 @@ class GanTraining:
     mirror: bool = False  # flip real images left to right at random
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "learning_rate", "ada_images"):
-            require_positive(f"training.{name}", getattr(self, name))
+        require_positives("training", self, "batch_size", "learning_rate", "ada_images")
         for name in ("r1_gamma", "path_weight", "ema_images"):
             require_positive(f"training.{name}", getattr(self, name) or 0, or_zero=True)
         for name in ("style_mixing", "ada_target"):

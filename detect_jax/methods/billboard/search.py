@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from detect_jax.core.batches import images_per_batch, map_in_batches, slices
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positives
 from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import Advance
 from detect_jax.methods.billboard.scene import Scene, show
@@ -36,10 +36,8 @@ class BillboardSettings:
     def __post_init__(self) -> None:
         require_choice("billboard.direction", self.direction, ("both", *SIGNS))
         require_choice("billboard.overlap", self.overlap, ("max", "sum", "influence"))
-        for name in ("iterations", "step", "batch_size"):
-            require_positive(f"billboard.{name}", getattr(self, name))
-        for name in ("printability", "temperature"):
-            require_positive(f"billboard.{name}", getattr(self, name), or_zero=True)
+        require_positives("billboard", self, "iterations", "step", "batch_size")
+        require_positives("billboard", self, "printability", "temperature", or_zero=True)
 
     @property
     def directions(self) -> list[str]:

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positives
 from detect_jax.core.tasks import Multiclass
 from detect_jax.data import png
 from detect_jax.suite import ascent
@@ -29,10 +29,8 @@ class DeepXploreSettings:
 
     def __post_init__(self) -> None:
         require_choice("deepxplore.change", self.change, _SIDES)
-        for name in ("iterations", "step", "difference_weight"):
-            require_positive(f"deepxplore.{name}", getattr(self, name))
-        for name in ("neuron_weight", "threshold"):
-            require_positive(f"deepxplore.{name}", getattr(self, name), or_zero=True)
+        require_positives("deepxplore", self, "iterations", "step", "difference_weight")
+        require_positives("deepxplore", self, "neuron_weight", "threshold", or_zero=True)
 
 
 def find(

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positive, require_positives
 
 SCREENING_METHODS = ("auto", "gradient", "smoothgrad", "finite_difference")
 
@@ -21,10 +21,8 @@ class Screening:
 
     def __post_init__(self) -> None:
         require_choice("screening.method", self.method, SCREENING_METHODS)
-        for name in ("samples", "step", "top_k"):
-            require_positive(f"screening.{name}", getattr(self, name))
-        for name in ("sigma", "top_k_fine"):
-            require_positive(f"screening.{name}", getattr(self, name), or_zero=True)
+        require_positives("screening", self, "samples", "step", "top_k")
+        require_positives("screening", self, "sigma", "top_k_fine", or_zero=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +32,7 @@ class Confidence:
     absolute: bool = False  # whether a rise in confidence counts too
 
     def __post_init__(self) -> None:
-        require_positive("confidence.step", self.step)
-        require_positive("confidence.threshold", self.threshold)
+        require_positives("confidence", self, "step", "threshold")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +44,7 @@ class Boundary:
 
     def __post_init__(self) -> None:
         require_choice("boundary.method", self.method, ("false_position", "hill_climbing"))
-        require_positive("boundary.step", self.step)
-        require_positive("boundary.tolerance", self.tolerance)
+        require_positives("boundary", self, "step", "tolerance")
         require_positive("boundary.max_queries", self.max_queries, or_zero=True)
 
 

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positives
 from detect_jax.core.tasks import Multiclass
 from detect_jax.data import png
 from detect_jax.metrics.coverage import scaled_by_layer
@@ -35,10 +35,8 @@ class DLFuzzSettings:
 
     def __post_init__(self) -> None:
         require_choice("dlfuzz.strategy", self.strategy, _STRATEGIES)
-        for name in ("iterations", "step"):
-            require_positive(f"dlfuzz.{name}", getattr(self, name))
-        for name in ("neurons", "threshold", "requeue_distance"):
-            require_positive(f"dlfuzz.{name}", getattr(self, name), or_zero=True)
+        require_positives("dlfuzz", self, "iterations", "step")
+        require_positives("dlfuzz", self, "neurons", "threshold", "requeue_distance", or_zero=True)
 
 
 def find(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.errors import InputError, require_positives
 from detect_jax.core.extras import import_extra
 from detect_jax.core.tasks import Multiclass
 from detect_jax.engine.whole_images import Render, whole_images
@@ -28,8 +28,7 @@ class MimicrySettings:
     tolerance: float = 0.03  # how far past the boundary a case may end, as in DETECT
 
     def __post_init__(self) -> None:
-        require_positive("mimicry.generations", self.generations)
-        require_positive("mimicry.tolerance", self.tolerance)
+        require_positives("mimicry", self, "generations", "tolerance")
         if self.population < 4:
             raise InputError(f"mimicry.population is {self.population}; give at least 4.")
 

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.checkpoints import native
-from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.errors import InputError, require_positives
 from detect_jax.core.files import existing_path
 from detect_jax.core.store import RunStore
 from detect_jax.data.batching import Shape, dataset_fingerprint
@@ -40,8 +40,7 @@ def vae_from(
                 f"have {shape}. Leave vae.path out to train one."
             )
         return about["fingerprint"], lambda: vae
-    for name in _SIZES:
-        require_positive(f"vae.{name}", section[name])
+    require_positives("vae", section, *_SIZES)
     if 2 * shape[0] * shape[1] * shape[2] * section.hidden > _MOST_WEIGHTS:
         raise InputError(
             f"SINVAD's VAE is fully connected, and too large for images of shape {shape}. "

@@ -7,6 +7,8 @@ import einops
 import jax
 from flax import nnx
 
+from detect_jax.models.layers import HeadedNetwork
+
 
 @dataclasses.dataclass(frozen=True)
 class ConvNetSpec:
@@ -18,7 +20,7 @@ class ConvNetSpec:
     image_channels: int = 3
 
 
-class ConvNet(nnx.Module):
+class ConvNet(HeadedNetwork):
     """3x3 convolutions (stride 2, padding 1, ReLU), flattened in CHW order, and one dense layer."""
 
     def __init__(self, spec: ConvNetSpec, rngs: nnx.Rngs) -> None:
@@ -37,10 +39,3 @@ class ConvNet(nnx.Module):
         for index, conv in enumerate(self.convs):
             x = found[f"conv{index + 1}"] = jax.nn.relu(conv(x))
         return {**found, "features": einops.rearrange(x, "n h w c -> n (c h w)")}
-
-    def features(self, images: jax.Array) -> jax.Array:
-        """Images [n, size, size, c] to the head's input [n, features]."""
-        return self.activations(images)["features"]
-
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return self.head(self.features(images))

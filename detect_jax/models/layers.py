@@ -10,6 +10,22 @@ from flax import nnx
 from jax import lax
 
 
+class HeadedNetwork(nnx.Module):
+    """A classifier whose dense `head` reads the "features" among its `activations`."""
+
+    head: nnx.Linear
+
+    def activations(self, images: jax.Array) -> dict[str, jax.Array]:
+        raise NotImplementedError
+
+    def features(self, images: jax.Array) -> jax.Array:
+        """Normalised images [n, h, w, c] to the head's input [n, features]."""
+        return self.activations(images)["features"]
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.head(self.features(images))
+
+
 class ConvNorm(nnx.Module):
     """A convolution and a batch normalisation whose statistics stay fixed."""
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from detect_jax.models.layers import ConvNorm, Neck, max_pool
+from detect_jax.models.layers import ConvNorm, HeadedNetwork, Neck, max_pool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Block(nnx.Module):
         return jax.nn.relu(y + (self.shortcut(x) if self.projects else x))
 
 
-class ResNet(nnx.Module):
+class ResNet(HeadedNetwork):
     def __init__(self, spec: ResNetSpec, rngs: nnx.Rngs) -> None:
         self.spec = spec
         self.stem = ConvNorm(spec.image_channels, spec.width, 7, 2, rngs=rngs)
@@ -65,10 +65,3 @@ class ResNet(nnx.Module):
                 x = block(x)
             found[f"stage{level}"] = x
         return {**found, "features": self.neck(jnp.mean(x, axis=(1, 2)))}
-
-    def features(self, images: jax.Array) -> jax.Array:
-        """Normalised images [n, h, w, c] to the head's input [n, features]."""
-        return self.activations(images)["features"]
-
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return self.head(self.features(images))

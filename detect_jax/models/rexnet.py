@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from detect_jax.models.layers import ConvNorm, Neck
+from detect_jax.models.layers import ConvNorm, HeadedNetwork, Neck
 
 STRIDES = (1, 2, 1, 2, 1, 2, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1)
 
@@ -56,7 +56,7 @@ class Block(nnx.Module):
         return y + jnp.pad(x, ((0, 0), (0, 0), (0, 0), (0, y.shape[3] - x.shape[3])))
 
 
-class ReXNet(nnx.Module):
+class ReXNet(HeadedNetwork):
     def __init__(self, spec: ReXNetSpec, rngs: nnx.Rngs) -> None:
         self.spec = spec
         self.stem = ConvNorm(spec.image_channels, spec.stem, 3, 2, rngs=rngs)
@@ -70,10 +70,3 @@ class ReXNet(nnx.Module):
         for index, block in enumerate(self.blocks, start=1):
             x = found[f"block{index}"] = block(x)
         return {**found, "features": self.neck(jax.nn.silu(self.final(x)).mean(axis=(1, 2)))}
-
-    def features(self, images: jax.Array) -> jax.Array:
-        """Normalised images [n, h, w, c] to the head's input [n, features]."""
-        return self.activations(images)["features"]
-
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return self.head(self.features(images))

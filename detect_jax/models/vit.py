@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from detect_jax.models.layers import Neck
+from detect_jax.models.layers import HeadedNetwork, Neck
 
 # Beyond this, a gradient's attention maps take gigabytes, so each block is computed again instead.
 _MOST_KEPT_TOKENS = 600
@@ -52,7 +52,7 @@ class Block(nnx.Module):
         return x + self.contract(jax.nn.gelu(self.expand(self.norm2(x)), approximate=False))
 
 
-class ViT(nnx.Module):
+class ViT(HeadedNetwork):
     def __init__(self, spec: ViTSpec, rngs: nnx.Rngs) -> None:
         self.spec = spec
         self.embed = nnx.Linear(spec.patch**2 * spec.image_channels, spec.width, rngs=rngs)
@@ -74,13 +74,6 @@ class ViT(nnx.Module):
         for index, block in enumerate(self.blocks, start=1):
             x = found[f"block{index}"] = run(block, x)
         return {**found, "features": self.neck(self.norm(x[:, 0]))}
-
-    def features(self, images: jax.Array) -> jax.Array:
-        """Normalised images [n, size, size, c] to the head's input [n, features]."""
-        return self.activations(images)["features"]
-
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return self.head(self.features(images))
 
 
 def _norm(spec: ViTSpec, rngs: nnx.Rngs) -> nnx.LayerNorm:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
-from scipy import special
 
 from detect_jax.core.errors import InputError
-from detect_jax.core.tasks import Multiclass, Task
-from detect_jax.metrics.uncertainty import probabilities_from
+from detect_jax.core.tasks import Task
+from detect_jax.metrics.uncertainty import class_probabilities
 from detect_jax.selection.catalogue import ACTIVATIONS, DESCRIPTORS
 from detect_jax.selection.pool import Pool
 from detect_jax.systems.system import System
@@ -54,12 +53,7 @@ def pool_from(
             )
     if not task.classifies:
         return Pool(task.predict(values), None, activations, descriptors)
-    if not isinstance(task, Multiclass):
-        chances = probabilities_from(task.reference(values).score[:, None])
-    elif task.returns == "logits":
-        chances = probabilities_from(values)
-    else:  # the task has read them as log-odds
-        chances = special.expit(values.astype(float))
+    chances = class_probabilities(task, values.astype(float))
     return Pool(task.predict(values).astype(int), chances, activations, descriptors)
 
 

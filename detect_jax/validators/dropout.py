@@ -5,11 +5,10 @@ import inspect
 import jax
 import numpy as np
 from flax import nnx
-from scipy import special
 
 from detect_jax.core.batches import images_per_batch, map_in_batches
-from detect_jax.core.tasks import Binary, Detection, Task
-from detect_jax.metrics.uncertainty import probabilities_from
+from detect_jax.core.tasks import Task
+from detect_jax.metrics.uncertainty import class_probabilities
 from detect_jax.systems.system import DevicePart, System, device_part
 
 DRAWS = 100
@@ -38,17 +37,6 @@ def dropout_variation(
     values = task.read(outputs.reshape(-1, *outputs.shape[2:]))
     answers = class_probabilities(task, values) if task.classifies else task.predict(values)
     return answers.reshape(len(images), draws, -1).std(axis=1, ddof=1).sum(axis=1)
-
-
-def class_probabilities(task: Task, values: np.ndarray) -> np.ndarray:
-    """[n, classes] from a task's values. A binary task, or a detection, has two classes."""
-    if isinstance(task, Detection):
-        best = task.reference(values).score
-        return np.stack([1 - best, best], axis=1)
-    if isinstance(task, Binary):
-        return probabilities_from(task.reference(values).score[:, None])
-    # The values of a model that returns probabilities are each class's log-odds.
-    return probabilities_from(values) if task.returns == "logits" else special.expit(values)
 
 
 def _takes_key(module: nnx.Module) -> bool:

@@ -11,9 +11,9 @@ from scipy import stats
 
 from detect_jax.core.tasks import Task
 from detect_jax.metrics import coverage, surprise
-from detect_jax.metrics.uncertainty import deep_gini
+from detect_jax.metrics.uncertainty import class_probabilities, deep_gini
 from detect_jax.systems.system import System
-from detect_jax.validators.dropout import class_probabilities, dropout_variation, has_dropout
+from detect_jax.validators.dropout import dropout_variation, has_dropout
 
 ADEQUACY = {name.lower(): name for name in ("NC", "KMNC", "LSA", "DSA")}
 ADEQUACY |= {"deep_gini": "DeepGini", "mc_dropout": "MC-Dropout"}

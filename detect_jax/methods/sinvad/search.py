@@ -9,13 +9,13 @@ import numpy as np
 from detect_jax.core.batches import images_per_batch, map_in_batches
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.tasks import Multiclass, Reference
+from detect_jax.metrics.uncertainty import class_probabilities
 from detect_jax.models.rounding import eight_bit
 from detect_jax.models.vae import Vae
 from detect_jax.suite.generation import Proposals, Search
 from detect_jax.suite.harness import Harness
 from detect_jax.suite.seeds import Seeds
 from detect_jax.systems.system import values_of
-from detect_jax.validators.dropout import class_probabilities
 
 GOALS = ("boundary", "targeted", "differential", "surprise")
 _FIRST_SPREAD, _MUTATION, _DECAY, _LEAST_MUTATION = 0.7, 0.1, 0.7, 1e-3

@@ -12,8 +12,7 @@ import numpy as np
 from detect_jax.core.errors import InputError, suggestion
 from detect_jax.core.tasks import Task
 from detect_jax.core.words import plain
-from detect_jax.data.cell_numbers import number_in
-from detect_jax.data.table_file import Row, read_numbered_rows
+from detect_jax.data.table_file import Row, number_in, read_rows
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 NO_ANSWER = MISSING | {"unknown", "unsure", "not sure", "ambiguous", "abstain", "?"}
@@ -135,7 +134,7 @@ class Meanings:
 
 
 def _header_and_body(path: Path, key: str, answers: Sequence[str]) -> tuple[list[str], list[Row]]:
-    rows = read_numbered_rows(path)
+    rows = read_rows(path)
     for index, row in enumerate(rows):
         titles = [_plain(cell) for cell in row.cells]
         found = next((title for title in (key, *_KEYS) if title in titles), None)

@@ -13,9 +13,8 @@ from PIL import Image
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.files import PathLike, existing_path
 from detect_jax.data import pictures
-from detect_jax.data.cell_numbers import number_in
 from detect_jax.data.image_files import open_folder, open_zip
-from detect_jax.data.table_file import read_rows
+from detect_jax.data.table_file import number_in, read_rows
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ def _in_time(name: str) -> list[str | int]:
 
 
 def _angles(table: Path, by_stem: dict[str, str], source: Path) -> dict[str, float]:
-    rows = read_rows(table)
+    rows = [row.cells for row in read_rows(table)]
     columns = range(max(map(len, rows), default=0))
     rows = [row + [""] * (len(columns) - len(row)) for row in rows]
     named = [{row[c] for row in rows if _stem(row[c]) in by_stem} for c in columns]

@@ -4,6 +4,8 @@ import codecs
 import collections
 import csv
 import io
+import math
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,13 +20,11 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_rows(path: Path) -> list[list[str]]:
-    """The cells of each row that is not blank, without empty cells at its end."""
-    return [row.cells for row in read_numbered_rows(path)]
+def read_rows(path: Path) -> list[Row]:
+    """The rows that are not blank, without empty cells at their ends.
 
-
-def read_numbered_rows(path: Path) -> list[Row]:
-    """The separator is the one that cuts the most rows into the same number of cells."""
+    The separator is the one that cuts the most rows into the same number of cells.
+    """
 
     def regularity(rows: list[Row]) -> tuple[int, int]:
         widths = collections.Counter(len(row.cells) for row in rows if len(row.cells) > 1)
@@ -59,3 +59,11 @@ def split_rows(text: str, separator: str) -> list[Row]:
     except csv.Error:
         return []
     return rows
+
+
+def number_in(cell: str) -> float:
+    """The number, with a decimal point or a decimal comma, or else NaN."""
+    try:
+        return float(unicodedata.normalize("NFKC", cell).removeprefix("'").replace(",", "."))
+    except ValueError:
+        return math.nan

@@ -10,7 +10,7 @@ import numpy as np
 
 from detect_jax.core.errors import InputError
 from detect_jax.data.answers import Meanings, Sheet
-from detect_jax.data.cell_numbers import number_in
+from detect_jax.data.table_file import number_in
 
 OWN_LABELS = "pool"  # in `labels`, for those that came with the pool
 

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -11,8 +10,7 @@ import numpy as np
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import PathLike, existing_path
 from detect_jax.data import pictures
-from detect_jax.data.cell_numbers import number_in
-from detect_jax.data.table_file import Row, read_numbered_rows
+from detect_jax.data.table_file import Row, number_in, read_rows
 
 COLUMNS = tuple(f"{corner}_{axis}" for corner in ("tl", "tr", "bl", "br") for axis in "xy")
 
@@ -75,12 +73,12 @@ def read_drive_by(frames: PathLike, corners: PathLike) -> DriveBy:
 
 
 def _number(cell: str) -> float:
-    number = number_in(unicodedata.normalize("NFKC", cell))
+    number = number_in(cell)
     return number if np.isfinite(number) else np.nan
 
 
 def _header_and_rows(table: Path) -> tuple[list[str], list[Row]]:
-    rows = read_numbered_rows(table)
+    rows = read_rows(table)
     for index, row in enumerate(rows[:-1]):
         header = [re.sub(r"[\s_-]+", "_", cell.casefold()) for cell in row.cells]
         if set(COLUMNS) <= set(header):

@@ -21,7 +21,7 @@ from detect_jax.models.vit import ViT, ViTSpec
 from detect_jax.models.weights import Weights, weights_of, with_weights
 from detect_jax.models.yolo import Yolo, YoloSpec
 
-Classifier = Any  # has `spec`, and unless it is a detector `activations`, `features` and `head`
+Classifier = Any  # has `spec`, and unless it is a detector `activations` and `head`
 # By the name that checkpoints store.
 NETWORKS: dict[str, tuple[Any, type]] = {
     "convnet": (ConvNet, ConvNetSpec),

@@ -1,4 +1,4 @@
-"""Layers that the classifiers share, written so that their input gradients are fast on a CPU."""
+"""Layers that the networks share, written so that their input gradients are fast on a CPU."""
 
 import functools
 import itertools
@@ -6,6 +6,7 @@ import itertools
 import einops
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import lax
 
@@ -18,12 +19,9 @@ class HeadedNetwork(nnx.Module):
     def activations(self, images: jax.Array) -> dict[str, jax.Array]:
         raise NotImplementedError
 
-    def features(self, images: jax.Array) -> jax.Array:
-        """Normalised images [n, h, w, c] to the head's input [n, features]."""
-        return self.activations(images)["features"]
-
     def __call__(self, images: jax.Array) -> jax.Array:
-        return self.head(self.features(images))
+        """Normalised images [n, h, w, c] to outputs [n, k]."""
+        return self.head(self.activations(images)["features"])
 
 
 class ConvNorm(nnx.Module):
@@ -68,6 +66,28 @@ class Neck(nnx.Module):
         for layer in self.layers:
             x = jax.nn.relu(layer(x))
         return x
+
+
+class Affine(nnx.Module):
+    """A dense layer whose first weights are drawn on the host, so building it compiles nothing."""
+
+    def __init__(
+        self, inputs: int, outputs: int, random: np.random.Generator, gain: float = 1.0
+    ) -> None:
+        self.kernel = initial_kernel((inputs, outputs), random, gain)
+        self.bias = nnx.Param(jax.device_put(np.zeros(outputs, np.float32)))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        flat = x.reshape(-1, x.shape[-1]) @ self.kernel[...] + self.bias[...]
+        return flat.reshape(*x.shape[:-1], -1)
+
+
+def initial_kernel(
+    shape: tuple[int, ...], random: np.random.Generator, gain: float = 1.0
+) -> nnx.Param:
+    """LeCun's initialisation, for a kernel whose last axis is its outputs."""
+    scale = np.float32(gain / np.sqrt(np.prod(shape[:-1])))
+    return nnx.Param(jax.device_put(scale * random.standard_normal(shape, np.float32)))
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:

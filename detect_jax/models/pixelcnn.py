@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from detect_jax.models.affine import Affine
+from detect_jax.models.layers import Affine
 
 Streams = tuple[jax.Array, jax.Array]
 _ABOVE, _BEFORE = 3, 2  # the widths of the streams' windows; both are two rows high

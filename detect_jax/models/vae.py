@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from detect_jax.models.affine import Affine
+from detect_jax.models.layers import Affine
 
 _LEAST_SPREAD = 0.02  # without a floor, a pixel that never varies has infinite density
 

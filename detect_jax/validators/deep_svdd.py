@@ -10,8 +10,7 @@ import numpy as np
 from flax import nnx
 
 from detect_jax.core.batches import images_per_batch, map_in_batches
-from detect_jax.models.affine import Affine, initial_kernel
-from detect_jax.models.layers import convolve
+from detect_jax.models.layers import Affine, convolve, initial_kernel
 from detect_jax.training.arrays import minimise
 from detect_jax.validators.base import FitOptions, own_score
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from detect_jax.metrics.dbcv import dbcv
-from detect_jax.metrics.scott_knott import cliffs_delta, scott_knott_ranks
+from detect_jax.metrics.significance import cliffs_delta, scott_knott_ranks
 
 
 def test_dbcv_on_a_worked_example():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from detect_jax.metrics.scott_knott import scott_knott_ranks
+from detect_jax.metrics.significance import scott_knott_ranks
 
 Row = dict[str, Any]
 

@@ -21,7 +21,7 @@ class ResNetSpec:
     hidden: tuple[int, ...] = ()
 
 
-class Block(nnx.Module):
+class Residual(nnx.Module):
     def __init__(
         self, inputs: int, width: int, stride: int, bottleneck: bool, rngs: nnx.Rngs
     ) -> None:
@@ -51,7 +51,7 @@ class ResNet(HeadedNetwork):
             blocks = []
             for index in range(depth):
                 stride = 2 if level and not index else 1
-                blocks.append(Block(inputs, spec.width << level, stride, spec.bottleneck, rngs))
+                blocks.append(Residual(inputs, spec.width << level, stride, spec.bottleneck, rngs))
                 inputs = blocks[-1].outputs
             stages.append(nnx.List(blocks))
         self.stages = nnx.List(stages)

@@ -38,7 +38,7 @@ class Gate(nnx.Module):
         return x * jax.nn.sigmoid(self.excite(jax.nn.relu(self.squeeze.normalise(pooled))))
 
 
-class Block(nnx.Module):
+class Bottleneck(nnx.Module):
     def __init__(self, spec: ReXNetSpec, index: int, rngs: nnx.Rngs) -> None:
         inputs, outputs = (spec.stem, *spec.widths)[index : index + 2]
         width, squeezed, stride = spec.expanded[index], spec.squeezed[index], STRIDES[index]
@@ -60,7 +60,7 @@ class ReXNet(HeadedNetwork):
     def __init__(self, spec: ReXNetSpec, rngs: nnx.Rngs) -> None:
         self.spec = spec
         self.stem = ConvNorm(spec.image_channels, spec.stem, 3, 2, rngs=rngs)
-        self.blocks = nnx.List([Block(spec, index, rngs) for index in range(len(STRIDES))])
+        self.blocks = nnx.List([Bottleneck(spec, index, rngs) for index in range(len(STRIDES))])
         self.final = ConvNorm(spec.widths[-1], spec.final, 1, 1, rngs=rngs)
         self.neck = Neck(spec.final, spec.hidden, rngs)
         self.head = nnx.Linear(self.neck.outputs, spec.outputs, rngs=rngs)

@@ -30,7 +30,7 @@ class ViTSpec:
     image_channels: int = 3
 
 
-class Block(nnx.Module):
+class Layer(nnx.Module):
     def __init__(self, spec: ViTSpec, rngs: nnx.Rngs) -> None:
         self.heads = spec.heads
         self.norm1, self.norm2 = _norm(spec, rngs), _norm(spec, rngs)
@@ -58,7 +58,7 @@ class ViT(HeadedNetwork):
         self.embed = nnx.Linear(spec.patch**2 * spec.image_channels, spec.width, rngs=rngs)
         self.token = nnx.Param(jnp.zeros(spec.width))
         self.positions = nnx.Param(jnp.zeros(((spec.size // spec.patch) ** 2 + 1, spec.width)))
-        self.blocks = nnx.List([Block(spec, rngs) for _ in range(spec.depth)])
+        self.blocks = nnx.List([Layer(spec, rngs) for _ in range(spec.depth)])
         self.norm = _norm(spec, rngs)
         self.neck = Neck(spec.width, spec.hidden, rngs)
         self.head = nnx.Linear(self.neck.outputs, spec.outputs, rngs=rngs)
@@ -70,7 +70,7 @@ class ViT(HeadedNetwork):
         )
         token = jnp.broadcast_to(self.token[...], (len(x), 1, self.spec.width))
         x, found = jnp.concatenate([token, x], axis=1) + self.positions[...], {}
-        run = jax.checkpoint(Block.__call__) if x.shape[1] > _MOST_KEPT_TOKENS else Block.__call__
+        run = jax.checkpoint(Layer.__call__) if x.shape[1] > _MOST_KEPT_TOKENS else Layer.__call__
         for index, block in enumerate(self.blocks, start=1):
             x = found[f"block{index}"] = run(block, x)
         return {**found, "features": self.neck(self.norm(x[:, 0]))}

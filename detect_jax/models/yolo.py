@@ -27,7 +27,7 @@ class YoloSpec:
     image_channels: int = 3
 
 
-class Conv(ConvNorm):
+class ConvAct(ConvNorm):
     def __init__(self, inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, outputs, size, stride, epsilon=NORM_EPSILON, rngs=rngs)
 
@@ -35,16 +35,16 @@ class Conv(ConvNorm):
         return jax.nn.silu(super().__call__(x))
 
 
-class Stage(nnx.Module):
+class CspStage(nnx.Module):
     """Half of the channels pass a chain of bottlenecks, and every link's output is kept."""
 
     def __init__(self, inputs: int, outputs: int, depth: int, skips: bool, rngs: nnx.Rngs) -> None:
         half, self.skips = outputs // 2, skips
-        self.enter = Conv(inputs, outputs, 1, 1, rngs)
+        self.enter = ConvAct(inputs, outputs, 1, 1, rngs)
         self.chain = nnx.List(
-            [nnx.List([Conv(half, half, 3, 1, rngs) for _ in range(2)]) for _ in range(depth)]
+            [nnx.List([ConvAct(half, half, 3, 1, rngs) for _ in range(2)]) for _ in range(depth)]
         )
-        self.leave = Conv((2 + depth) * half, outputs, 1, 1, rngs)
+        self.leave = ConvAct((2 + depth) * half, outputs, 1, 1, rngs)
 
     def __call__(self, *inputs: jax.Array) -> jax.Array:
         parts = list(jnp.split(self.enter(jnp.concatenate(inputs, axis=3)), 2, axis=3))
@@ -54,12 +54,12 @@ class Stage(nnx.Module):
         return self.leave(jnp.concatenate(parts, axis=3))
 
 
-class Context(nnx.Module):
+class PyramidPool(nnx.Module):
     """Joins maxima over windows of 1, 5, 9 and 13 cells."""
 
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
-        self.enter = Conv(width, width // 2, 1, 1, rngs)
-        self.leave = Conv(2 * width, width, 1, 1, rngs)
+        self.enter = ConvAct(width, width // 2, 1, 1, rngs)
+        self.leave = ConvAct(2 * width, width, 1, 1, rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         parts = [self.enter(x)]
@@ -70,7 +70,9 @@ class Context(nnx.Module):
 
 class Branch(nnx.Module):
     def __init__(self, inputs: int, width: int, outputs: int, rngs: nnx.Rngs) -> None:
-        self.convs = nnx.List([Conv(inputs, width, 3, 1, rngs), Conv(width, width, 3, 1, rngs)])
+        self.convs = nnx.List(
+            [ConvAct(inputs, width, 3, 1, rngs), ConvAct(width, width, 3, 1, rngs)]
+        )
         self.last = nnx.Linear(width, outputs, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -85,14 +87,14 @@ class Yolo(nnx.Module):
             (*spec.widths, fine, middle),
             strict=True,
         )
-        self.halvings = nnx.List([Conv(*widths, 3, 2, rngs) for widths in halved])
+        self.halvings = nnx.List([ConvAct(*widths, 3, 2, rngs) for widths in halved])
         shapes = [(width, width) for width in spec.widths[1:]]
         shapes += [(coarse + middle, middle), (middle + fine, fine)]
         shapes += [(fine + middle, middle), (middle + coarse, coarse)]
         self.stages = nnx.List(
-            [Stage(*shape, spec.depths[i], i < 4, rngs) for i, shape in enumerate(shapes)]
+            [CspStage(*shape, spec.depths[i], i < 4, rngs) for i, shape in enumerate(shapes)]
         )
-        self.context = Context(coarse, rngs)
+        self.context = PyramidPool(coarse, rngs)
         levels = (fine, middle, coarse)
         self.boxes = nnx.List([Branch(w, spec.box_width, 4 * spec.bins, rngs) for w in levels])
         self.classes = nnx.List([Branch(w, spec.class_width, spec.outputs, rngs) for w in levels])

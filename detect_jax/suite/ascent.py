@@ -92,17 +92,17 @@ class Coverage:
     def __init__(
         self, harness: Harness, sample: np.ndarray, threshold: float, done: pa.Table
     ) -> None:
-        self._bench, self.threshold = harness, threshold
+        self._models, self.threshold = models_of(harness), threshold
         self.layers = [
             {name: layer.shape[1] for name, layer in model.activations(sample).items()}
-            for model in models_of(harness)
+            for model in self._models
         ]
         self.sizes = [sum(layers.values()) for layers in self.layers]
         self.counts = self._counted(done, "seed_neurons") + self._counted(done, "case_neurons")
 
     def add(self, images: np.ndarray) -> np.ndarray:
         """Counts the images' neurons, and returns them as bool [n, neurons]."""
-        layers = [x for model in models_of(self._bench) for x in model.activations(images).values()]
+        layers = [x for model in self._models for x in model.activations(images).values()]
         active = active_neurons(layers, self.threshold)
         self.counts += active.sum(axis=0)
         return active

@@ -89,7 +89,8 @@ def kind_of(path: Path) -> str:
 
 def _zip_kind(path: Path) -> str:
     with zipfile.ZipFile(path) as archive:
-        limits.require_weights_archive(archive, path)
+        unpacked = sum(each.file_size for each in archive.infolist())
+        limits.require_expansion(unpacked, path, limits.WEIGHTS_EXPANSION)
         names = {name.partition("/")[2] for name in archive.namelist()}
     if "constants.pkl" in names:
         return "torchscript"

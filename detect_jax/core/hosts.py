@@ -19,11 +19,11 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
     """
     if coordinator is None or jax.distributed.is_initialized():
         return
+    if coordinator != "auto" and (count is None or index is None or not 0 <= index < count):
+        raise InputError("Set hosts.count, and hosts.index from 0 to one less than it.")
     try:
         if coordinator == "auto":
             jax.distributed.initialize()
-        elif count is None or index is None or not 0 <= index < count:
-            raise InputError("Set hosts.count, and hosts.index from 0 to one less than it.")
         else:
             jax.distributed.initialize(
                 coordinator,
@@ -33,8 +33,6 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
                 # The default listens on every interface.
                 coordinator_bind_address=coordinator,
             )
-    except InputError:
-        raise
     except (ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot join the other hosts: {first_line(error)}. Check the hosts settings."

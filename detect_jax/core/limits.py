@@ -1,6 +1,5 @@
 """How large an input may be. Each limit is far above real use, and is checked before the work."""
 
-import zipfile
 from pathlib import Path
 
 from detect_jax.core.errors import InputError
@@ -34,7 +33,3 @@ def require_expansion(unpacked: int, path: Path, factor: int) -> None:
             f"it unpacks to {unpacked:,} bytes, more than {factor} times its size; store it "
             "without compression"
         )
-
-
-def require_weights_archive(archive: zipfile.ZipFile, path: Path) -> None:
-    require_expansion(sum(each.file_size for each in archive.infolist()), path, WEIGHTS_EXPANSION)

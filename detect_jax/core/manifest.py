@@ -33,7 +33,8 @@ def begin_run(
         in_section = any(name.endswith(".") and setting.startswith(name) for name in mutable)
         return key.startswith("made_with.") or setting in mutable or in_section
 
-    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": device_description()}
+    devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": devices}
     manifest = jsonable({"config": config, **identity, "made_with": made_with})
     store.require_same_run(manifest, may_differ)
     hosts.wait_for_all("manifest checked")
@@ -55,7 +56,3 @@ def _version() -> str:
         return metadata.version("detect-jax")
     except metadata.PackageNotFoundError:  # run from a checkout
         return "unreleased"
-
-
-def device_description() -> str:
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"

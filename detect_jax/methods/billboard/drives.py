@@ -13,9 +13,9 @@ from detect_jax.methods.billboard.search import (
     SIGNS,
     BillboardSettings,
     Site,
+    evaluated,
     frames_with,
     optimise,
-    outputs_with,
 )
 from detect_jax.suite.generation import Proposals, Search, generate
 from detect_jax.suite.harness import Harness
@@ -86,7 +86,7 @@ def _measured(harness: Harness, site: Site, patches: dict[str, np.ndarray]) -> d
     }
 
     def errors(patch: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(outputs_with(harness, patch, scene) - plain)
+        return np.nan_to_num(evaluated(harness, patch, scene)[0] - plain)
 
     def figures(error: np.ndarray) -> dict[str, Any]:
         return {

@@ -57,11 +57,6 @@ def frames_with(patch: np.ndarray, scene: Scene) -> np.ndarray:
     return map_in_batches(lambda *part: program(patch, Scene(*part)), _batch(scene), *scene)
 
 
-def outputs_with(harness: Harness, patch: np.ndarray, scene: Scene) -> np.ndarray:
-    """[frames]: the steering angles with the patch on the board."""
-    return _evaluated(harness, patch, scene)[0]
-
-
 def optimise(
     harness: Harness, settings: BillboardSettings, site: Site, sign: int, advance: Advance
 ) -> np.ndarray:
@@ -71,7 +66,7 @@ def optimise(
     low, high = palette.min(axis=0), palette.max(axis=0)
 
     def worth(patch: np.ndarray) -> float:
-        outputs, excess = _evaluated(harness, patch, scene)
+        outputs, excess = evaluated(harness, patch, scene)
         return float(np.nanmean(sign * outputs - harness.validity_weight * excess))
 
     patch = best = np.full((*size, 3), (low + high) / 2, np.float32)
@@ -130,7 +125,8 @@ def _batch(scene: Scene) -> int:
     return images_per_batch(scene.frames.shape[1:], most=16) * 4
 
 
-def _evaluated(harness: Harness, patch: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+def evaluated(harness: Harness, patch: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """The steering angles [frames] with the patch on the board, and the validator's excess."""
     program, models = tuned_jit(_answers, jax.default_backend()), _models(harness)
     harness.queries += len(scene.frames)
     values, excess = map_in_batches(

@@ -56,9 +56,9 @@ def find(
         if not len(rows):
             break
         images = np.stack([queues[row].popleft() for row in rows])
-        levels = (
-            _levels(harness, images) if settings.strategy == "threshold" else [None] * len(rows)
-        )
+        levels = [None] * len(rows)
+        if settings.strategy == "threshold":
+            levels = list(scaled_by_layer(harness.system.activations(images).values()))
         neurons = [
             _chosen_neurons(settings, coverage.counts, heaviness, level, generators[row])
             for row, level in zip(rows, levels, strict=True)
@@ -100,10 +100,6 @@ def _value_weights(harness: Harness, seeds: Seeds) -> np.ndarray:
         rivals = np.argsort(-seeds.values, axis=1, kind="stable")[:, 1 : 1 + _RIVALS]
         np.put_along_axis(weights, rivals, _RIVAL_WEIGHT, axis=1)
     return weights
-
-
-def _levels(harness: Harness, images: np.ndarray) -> list[np.ndarray]:
-    return list(scaled_by_layer(harness.system.activations(images).values()))
 
 
 def _chosen_neurons(

@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.files import PathLike, existing_path
@@ -44,7 +43,7 @@ def read_drive(frames: PathLike, table: PathLike, size: tuple[int, int]) -> Driv
     by_stem = {_stem(name): name for name in places}
     angles = _angles(existing_path(table, "table of angles"), by_stem, source)
     names = sorted(angles, key=_in_time)
-    pixels = [_stretched(images.picture(places[name]), size) for name in names]
+    pixels = [pictures.stretched(images.picture(places[name]), size) for name in names]
     return Drive(np.stack(pixels), np.array([angles[n] for n in names], np.float32), tuple(names))
 
 
@@ -104,8 +103,3 @@ def _angles(table: Path, by_stem: dict[str, str], source: Path) -> dict[str, flo
 
 def _has_numbers(rows: list[list[str]], column: int) -> bool:
     return 2 * sum(math.isfinite(number_in(row[column])) for row in rows) > len(rows)
-
-
-def _stretched(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    picture = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
-    return np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR))

@@ -77,3 +77,9 @@ def fitted(pixels: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
     picture = picture.convert("L" if channels == 1 else "RGB")
     picture = ImageOps.fit(picture, (width, height), Image.Resampling.LANCZOS)
     return np.asarray(picture).reshape(shape)
+
+
+def stretched(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The whole picture, resized to uint8 [*size, 3]."""
+    picture = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+    return np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR))

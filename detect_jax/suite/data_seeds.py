@@ -7,7 +7,7 @@ import numpy as np
 
 from detect_jax.core.tasks import Task
 from detect_jax.data.batching import Shape, read_batch
-from detect_jax.data.dataset import Dataset
+from detect_jax.data.dataset import Dataset, fixed_order
 from detect_jax.data.task_labels import as_predictions
 from detect_jax.suite.generation import SeedReader
 from detect_jax.systems.system import System, device_part, working_size
@@ -35,8 +35,7 @@ class DataSeeds:
         return cls(dataset, (height, width, device_part(system).preprocess.channels or channels))
 
     def numbers(self, count: int) -> np.ndarray:
-        """The first of a fixed shuffle, since a data set is often sorted by class."""
-        return np.random.RandomState(0).permutation(len(self.dataset))[:count]
+        return fixed_order(len(self.dataset))[:count]
 
     def images(self, numbers: np.ndarray) -> np.ndarray:
         return read_batch(self.dataset, numbers, self.shape).images / np.float32(255)

@@ -14,8 +14,8 @@ import optax
 from detect_jax.core.batches import pad_rows, slices
 from detect_jax.core.errors import InputError
 from detect_jax.data.batching import shuffled
+from detect_jax.models.weights import Module
 from detect_jax.training.loop import Hyperparameters, train
-from detect_jax.training.state import Module
 
 Transform = Callable[[jax.Array], jax.Array]  # hashable, such as a Preprocess
 # A network, images [n, h, w, c] in [0, 1] and a random key, to each image's loss [n].

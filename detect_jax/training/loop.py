@@ -15,15 +15,8 @@ from flax import nnx
 from detect_jax.core.errors import InputError
 from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import ignore_progress, progress_bar
-from detect_jax.training.state import (
-    Frozen,
-    History,
-    Module,
-    Parameters,
-    restore_state,
-    save_state,
-    split,
-)
+from detect_jax.models.weights import Module
+from detect_jax.training.state import Frozen, History, Parameters, restore_state, save_state, split
 
 # A network and a batch, to a scalar. Equal losses share one compiled step.
 Loss = Callable[[Any, Any], jax.Array]

@@ -12,8 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from detect_jax.checkpoints import containers, native
 from detect_jax.core.errors import InputError
+from detect_jax.models.weights import Module
 
-Module = TypeVar("Module", bound=nnx.Module)
 State = TypeVar("State")
 Parameters = dict[str, jax.Array]  # by the names of `weights_of`
 History = list[dict[str, Any]]

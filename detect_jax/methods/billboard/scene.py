@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from PIL import Image
 
 from detect_jax.core.errors import InputError
+from detect_jax.data.pictures import stretched
 from detect_jax.methods.billboard.corners import DriveBy
 from detect_jax.models.rounding import eight_bit
 
@@ -48,10 +48,9 @@ def scene_of(
     frames, corners = [], []
     for index, in_pixels in enumerate(drive.corners):
         pixels = drive.frame(index)
-        picture = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
-        frames.append(np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR)))
+        frames.append(stretched(pixels, size))
         # A table counts from the centre of the first pixel.
-        corners.append((in_pixels + 0.5) * np.divide(size[::-1], picture.size) - 0.5)
+        corners.append((in_pixels + 0.5) * np.divide(size, pixels.shape[:2])[::-1] - 0.5)
     images, quads = np.stack(frames) / np.float32(255), np.stack(corners)
 
     extent = np.ceil(np.ptp(quads, axis=1).max(axis=0)[::-1]).astype(int)

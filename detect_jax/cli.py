@@ -118,11 +118,8 @@ def _read_config(name: str) -> ConfigDict:
         return registry.default_config(name)
     path = Path(name)
     # The checkout's configs also work by their usual path where only the package is installed.
-    if (
-        not path.exists()
-        and name == f"configs/{path.stem}.py"
-        and path.stem in registry.EXPERIMENTS
-    ):
+    built_in = name == f"configs/{path.stem}.py" and path.stem in registry.EXPERIMENTS
+    if built_in and not path.exists():
         return registry.default_config(path.stem)
     path = existing_path(name, "config")
     try:
@@ -147,10 +144,8 @@ def _overrides(arguments: Sequence[str]) -> list[tuple[str, str]]:
         flag, has_value, text = waiting.pop(0).partition("=")
         if not flag.startswith("--config."):
             known = [f"--{name}" for name in _flags()]
-            hint = (
-                suggestion(flag, known) or f" A setting is given as --config.{flag.lstrip('-')}=."
-            )
-            raise InputError(f"{flag} is not a flag.{hint}")
+            as_setting = f" A setting is given as --config.{flag.lstrip('-')}=."
+            raise InputError(f"{flag} is not a flag.{suggestion(flag, known) or as_setting}")
         if not has_value:
             text = waiting.pop(0) if waiting and not waiting[0].startswith("--") else "true"
         pairs.append((flag.removeprefix("--config."), text))

@@ -27,11 +27,8 @@ _METADATA_BYTES = 2**20
 def save(path: Path, arrays: dict[str, np.ndarray], description: dict[str, Any]) -> None:
     """Writes the folder whole or not at all, replacing an earlier checkpoint of ours."""
     path = path.expanduser().absolute()
-    if (
-        path.exists()
-        and not (path / DESCRIPTION).exists()
-        and (path.is_file() or any(path.iterdir()))
-    ):
+    foreign = path.exists() and not (path / DESCRIPTION).exists()
+    if foreign and (path.is_file() or any(path.iterdir())):
         raise InputError(f"{path} exists and is not a detect_jax checkpoint; choose another path.")
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     shutil.rmtree(scratch, ignore_errors=True)

@@ -87,11 +87,8 @@ def _locate(config: ConfigDict, key: str) -> tuple[ConfigDict, str]:
         inside = [each for each in known if each.startswith(f"{key}.")]
         hint = f" It is a section; set one of {', '.join(inside)}." if inside else ""
         same_name = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
-        hint = (
-            hint
-            or suggestion(key, known)
-            or (f" Did you mean {same_name[0]!r}?" if same_name else "")
-        )
+        elsewhere = f" Did you mean {same_name[0]!r}?" if same_name else ""
+        hint = hint or suggestion(key, known) or elsewhere
         raise InputError(f"config.{key} is not a setting.{hint or ' --help lists them all.'}")
     *sections, name = key.split(".")
     for section in sections:

@@ -71,9 +71,8 @@ def _dataset(
 def _folder_labels(names: list[str]) -> Labels | None:
     """Classes from the first level of folders that tells the images apart."""
     folders = [PurePosixPath(name).parts[:-1] for name in names]
-    depth = len(
-        list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
-    )
+    shared = itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))
+    depth = len(list(shared))
     if any(len(parts) <= depth for parts in folders):
         return None
     return class_labels([parts[depth] for parts in folders])

@@ -36,16 +36,14 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     suite, system = Suite.open(config.suite), system_from(config.system)
     own = {key: value for key, value in config.task.items() if value is not None}
     task = make_task(**suite.config["task"] | own)
-    if system.class_names != task.class_names and sorted(system.class_names) == sorted(
-        task.class_names
-    ):
+    same_classes = sorted(system.class_names) == sorted(task.class_names)
+    if same_classes and system.class_names != task.class_names:
         raise InputError("The model has the suite's classes in another order; reorder them.")
     spread = suite.cases.take(list(range(0, len(suite.cases), -(-len(suite.cases) // _SAMPLES))))
     samples = next(suite.batches(spread))
     task = fitted_task(task, system, config.system, samples)
-    begin_run(
-        store, config, {"hashes": {"system": system_fingerprint(system, samples.shape[1:])}}, ()
-    )
+    hashes = {"system": system_fingerprint(system, samples.shape[1:])}
+    begin_run(store, config, {"hashes": hashes}, ())
 
     results = replay(suite, system, task)
     store.write_table("replay", results)

@@ -6,9 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.checkpoints.classifiers import (
-    save_classifier,
-)
+from detect_jax.checkpoints.classifiers import save_classifier
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.store import RunStore

@@ -18,12 +18,10 @@ def dbcv(points: np.ndarray, labels: np.ndarray) -> float:
     inner, cores, sparseness = zip(*(_inside(points[labels == c]) for c in found), strict=True)
     owner = np.repeat(np.arange(len(found)), list(map(len, inner)))
     all_inner, all_cores = np.concatenate(inner), np.concatenate(cores)
-    separation = np.array(
-        [
-            _reach(inner[c], cores[c], all_inner[owner != c], all_cores[owner != c]).min()
-            for c in range(len(found))
-        ]
-    )
+    separation = np.zeros(len(found))
+    for c in range(len(found)):
+        others = owner != c
+        separation[c] = _reach(inner[c], cores[c], all_inner[others], all_cores[others]).min()
     validity = (separation - sparseness) / np.maximum(separation, sparseness)
     return float(sizes @ validity / len(points))
 

@@ -13,7 +13,6 @@ def usage_lines(usage: dict[str, Any] | None) -> list[str]:
     if not (usage and usage["calls"]):
         return []
     tokens = usage["input_tokens"] + usage["output_tokens"]
-    spent = f", {tokens:,} tokens" * bool(tokens) + f", cost {usage['cost']:.4f}" * bool(
-        usage["cost"]
-    )
+    spent = f", {tokens:,} tokens" if tokens else ""
+    spent += f", cost {usage['cost']:.4f}" if usage["cost"] else ""
     return [f"{usage['calls']:,} judge calls of {usage['mean_latency']:.2f} s each{spent}."]

@@ -73,11 +73,8 @@ def _read(
         total = jnp.nansum(value_weights * values)
         total += jnp.sum(neuron_weights * jnp.concatenate(layers, axis=1))
         excess = jnp.zeros(len(images)) if guide is None else guide.excess(guide(images))
-        return total - validity_weight * excess.sum(), (
-            values,
-            scaled_by_layer(layers),
-            excess <= 0,
-        )
+        answers = (values, scaled_by_layer(layers), excess <= 0)
+        return total - validity_weight * excess.sum(), answers
 
     with jax.default_matmul_precision("highest"):
         gradient, answers = jax.grad(objective, has_aux=True)(eight_bit(images))

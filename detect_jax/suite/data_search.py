@@ -40,10 +40,8 @@ def run_coverage_guided(
     samples = seeds.samples()
     harness = begin_generation(config, store, model, samples, hashes, others)
     coverage = Coverage(harness, samples, settings.threshold, stored_seeds(store))
-    bound, at_once = (
-        functools.partial(find, harness, settings, coverage),
-        images_per_batch(seeds.shape),
-    )
+    bound = functools.partial(find, harness, settings, coverage)
+    at_once = images_per_batch(seeds.shape)
     guided = Search(bound, at_once, keeps_label=True, holds=harness.alone_flipped)
     labels = seeds.labels(harness.task, harness.system(samples).shape[1])
     summary = generate(harness, guided, seeds.reader(labels), seeds.numbers(config.seeds))

@@ -22,12 +22,8 @@ _MODEL_OPTIONS = {
     **dict.fromkeys(("crop", "timeout"), float),
     **dict.fromkeys(("channels", "batch_size", "retries", "max_queries"), int),
 }
-TRANSPORT_OPTIONS = (
-    "batch_size",
-    "timeout",
-    "retries",
-    "max_queries",
-)  # options that change no answer
+# Options that change no answer.
+TRANSPORT_OPTIONS = ("batch_size", "timeout", "retries", "max_queries")
 
 logger = logging.getLogger(__name__)
 

@@ -93,9 +93,8 @@ def losses(outputs: jax.Array, targets: jax.Array) -> jax.Array:
     if jnp.issubdtype(targets.dtype, jnp.floating):
         return jnp.square(outputs - targets.reshape(outputs.shape)).mean(axis=1)
     if outputs.size == targets.size:
-        return optax.sigmoid_binary_cross_entropy(outputs, targets.reshape(outputs.shape)).mean(
-            axis=1
-        )
+        by_output = optax.sigmoid_binary_cross_entropy(outputs, targets.reshape(outputs.shape))
+        return by_output.mean(axis=1)
     return optax.softmax_cross_entropy_with_integer_labels(outputs, targets)
 
 

@@ -7,11 +7,7 @@ import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
-from detect_jax.checkpoints.classifiers import (
-    StoredClassifier,
-    load_classifier,
-    model_path,
-)
+from detect_jax.checkpoints.classifiers import StoredClassifier, load_classifier, model_path
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.words import listed
 from detect_jax.data.dataset import Dataset, Labels

@@ -29,10 +29,8 @@ class DriveBy(NamedTuple):
 
 
 def read_drive_by(frames: PathLike, corners: PathLike) -> DriveBy:
-    folder, table = (
-        existing_path(frames, "folder of frames"),
-        existing_path(corners, "corner table"),
-    )
+    folder = existing_path(frames, "folder of frames")
+    table = existing_path(corners, "corner table")
     images = [path for path in sorted(folder.rglob("*")) if pictures.is_image_name(path.name)]
     if not images:
         raise InputError(f"{folder} is not a folder of images; give the one with the frames.")

@@ -97,13 +97,9 @@ def _measured(harness: Harness, site: Site, patches: dict[str, np.ndarray]) -> d
         }
 
     tried = {name: np.stack(list(map(errors, each))) for name, each in controls.items()}
-    return {
-        direction: {
-            "designed": figures(errors(patch)),
-            **{
-                n: figures(e[np.argmax(SIGNS[direction] * e.mean(axis=1))])
-                for n, e in tried.items()
-            },
-        }
-        for direction, patch in patches.items()
-    }
+    boards = {}
+    for direction, patch in patches.items():
+        board = boards[direction] = {"designed": figures(errors(patch))}
+        for name, each in tried.items():
+            board[name] = figures(each[np.argmax(SIGNS[direction] * each.mean(axis=1))])
+    return boards

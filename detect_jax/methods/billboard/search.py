@@ -161,9 +161,9 @@ def _answers(
 ) -> tuple[jax.Array, jax.Array]:
     frames = _frames(patch, scene)
     with jax.default_matmul_precision("highest"):
-        return part(frames), jnp.zeros(len(frames)) if guide is None else guide.excess(
-            guide(frames)
-        )
+        values = part(frames)
+        excess = jnp.zeros(len(frames)) if guide is None else guide.excess(guide(frames))
+        return values, excess
 
 
 def _board_gradients(

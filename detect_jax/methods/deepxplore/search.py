@@ -86,9 +86,8 @@ def _value_weights(
     for model in range(values.shape[1]):
         own = ascent.confidence_weights(harness.task, seeds)
         if isinstance(harness.task, Multiclass):
-            own[
-                np.arange(len(own)), np.where(own > 0, -np.inf, values[:, model]).argmax(axis=1)
-            ] = -1
+            runner_up = np.where(own > 0, -np.inf, values[:, model]).argmax(axis=1)
+            own[np.arange(len(own)), runner_up] = -1
         doubt = special.expit(-harness.task.margin(values[:, model], seeds.before))
         weights[:, model] = own * (doubt[:, None] if model else -settings.difference_weight)
     return np.nan_to_num(weights)

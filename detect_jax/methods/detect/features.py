@@ -46,9 +46,8 @@ def find_features(context: Context, results: Results) -> pa.Table:
     cases = cases_of(results.cases, "confidence")
     tested = column(results.seeds.filter(pc.field("status") == "tested"), "seed")
     features = []
-    for verdict in (
-        ("spurious", "relevant") if context.judge or results.corrections else ("unknown",)
-    ):
+    has_verdicts = context.judge or results.corrections
+    for verdict in ("spurious", "relevant") if has_verdicts else ("unknown",):
         judged = cases.filter(pc.field("verdict") == verdict)
         channels = _strongest_channels(_confirmed(judged))
         if not channels:

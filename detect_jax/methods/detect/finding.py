@@ -32,12 +32,8 @@ def finding_of(run: StoredRun) -> Finding:
 
 def _judged(run: StoredRun) -> tuple[str, str, list[str]]:
     summary = run.summary
-    tested, channels, ratio = (
-        summary["seeds"]["tested"],
-        summary["channels"],
-        summary["r_relevance"],
-    )
-    decided = channels["relevant"] + channels["spurious"]
+    tested, ratio = summary["seeds"]["tested"], summary["r_relevance"]
+    decided = summary["channels"]["relevant"] + summary["channels"]["spurious"]
     spurious, relevant = run.features_with("spurious"), run.features_with("relevant")
     details = [_share(summary, decided)] if ratio is not None else []
     if not summary["enough_evidence"]:
@@ -46,11 +42,8 @@ def _judged(run: StoredRun) -> tuple[str, str, list[str]]:
             f"needs {ENOUGH_SEEDS} seeds and {ENOUGH_CHANNELS} channels. Raise `seeds`, or "
             "`confidence.step` if few edits move the model."
         )
-        return (
-            "unsure",
-            "There is too little evidence to say what the model relies on.",
-            [need, *details],
-        )
+        headline = "There is too little evidence to say what the model relies on."
+        return "unsure", headline, [need, *details]
     worst = max(spurious, key=lambda feature: feature["flipped_seeds"], default=None)
     if worst and (ratio < 0.5 or worst["flipped_seeds"] >= _SHORTCUT_SHARE * tested):
         headline = f"The model relies on a shortcut: {worst['description']}."

@@ -116,9 +116,8 @@ def _chosen_neurons(
         # Each is pushed across the threshold, from whichever side it is on.
         weights[nearest] = np.where(levels[nearest] > settings.threshold, -1, 1)
         return _NEURON_WEIGHT * weights
-    heaviest = np.argsort(-heaviness, kind="stable")[
-        : max(round(_HEAVIEST_SHARE * len(counts)), wanted)
-    ]
+    heavy = max(round(_HEAVIEST_SHARE * len(counts)), wanted)
+    heaviest = np.argsort(-heaviness, kind="stable")[:heavy]
     odds = {
         "often": counts,
         "rarely": counts.max() - counts,

@@ -51,10 +51,8 @@ def _heat_maps(store: RunStore, summary: dict[str, Any]) -> str:
         both[:, :2].ravel(), np.repeat(both[:, 2] * (both[:, 0] != both[:, 1]) + 1e-6, 2)
     )
     classes = np.sort(np.argsort(-involved)[: min(np.count_nonzero(involved), _MOST_CLASSES)])
-    names, place = (
-        list(map(tested_task(store).describe, classes)),
-        {c: i for i, c in enumerate(classes)},
-    )
+    names = list(map(tested_task(store).describe, classes))
+    place = {c: i for i, c in enumerate(classes)}
     figure = new_figure(9.5, 4.2)
     for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         grid = np.zeros((len(classes), len(classes)))

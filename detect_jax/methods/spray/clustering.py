@@ -42,10 +42,8 @@ def as_vectors(maps: np.ndarray) -> np.ndarray:
     """Maps [n, h, w] shrunk and flattened. Each gets the same total size, so that where the
     relevance lies counts, and not how sure the model was."""
     scale = min(_SIDE / max(maps.shape[1:]), 1.0)
-    size = [max(round(side * scale), 1) for side in maps.shape[:0:-1]]
-    small = [
-        Image.fromarray(each).resize((size[0], size[1]), Image.Resampling.BOX) for each in maps
-    ]
+    height, width = (max(round(side * scale), 1) for side in maps.shape[1:])
+    small = [Image.fromarray(each).resize((width, height), Image.Resampling.BOX) for each in maps]
     vectors = np.nan_to_num(np.array(small, float).reshape(len(maps), -1))
     return vectors / np.maximum(np.abs(vectors).sum(axis=1, keepdims=True), 1e-30)
 

@@ -1,6 +1,7 @@
-"""Records what a run is, and refuses a work directory that holds another."""
+"""Records what a run is and what it found, and refuses a work directory that holds another."""
 
 import contextlib
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
@@ -32,7 +33,8 @@ def begin_run(
         in_section = any(name.endswith(".") and setting.startswith(name) for name in mutable)
         return key.startswith("made_with.") or setting in mutable or in_section
 
-    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": device_description()}
+    devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": devices}
     manifest = jsonable({"config": config, **identity, "made_with": made_with})
     store.require_same_run(manifest, may_differ)
     hosts.wait_for_all("manifest checked")
@@ -40,12 +42,17 @@ def begin_run(
         store.write_json("manifest.json", manifest)
 
 
+def finish_run(
+    store: RunStore, summary: dict[str, Any], write_report: Callable[[RunStore], None]
+) -> dict[str, Any]:
+    """Writes the summary and the report that reads it. Returns the summary as it is stored."""
+    store.write_json("summary.json", summary)
+    write_report(store)
+    return store.read_json("summary.json")
+
+
 def _version() -> str:
     try:
         return metadata.version("detect-jax")
     except metadata.PackageNotFoundError:  # run from a checkout
         return "unreleased"
-
-
-def device_description() -> str:
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"

@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import InputError, require_positive
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import task_section
@@ -14,6 +14,7 @@ from detect_jax.core.words import listed
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
 from detect_jax.data.sources import open_dataset
+from detect_jax.report import outline
 from detect_jax.suite.config import model_under_test
 from detect_jax.suite.data_seeds import DataSeeds
 from detect_jax.systems.config import fitted_task, system_section
@@ -25,7 +26,7 @@ from detect_jax.validators.measuring import Measuring
 # The scores depend only on the validator and the images, which are compared by hash.
 _MUTABLE_KEYS = ("validator.", "system.", "task.", "data.path", "inputs", "validity_labels")
 
-closing_lines = page.closing_lines
+closing_lines = outline.closing_with(page.validate_finding)
 
 
 def defaults() -> dict[str, Any]:
@@ -63,9 +64,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     begin_run(store, config, identity, _MUTABLE_KEYS)
 
     measuring = Measuring(store, configured.fitted, shape, config.images)
-    store.write_json("summary.json", measuring.summary(sets, inputs, model, training))
-    page.write_validate_page(store)
-    return store.read_json("summary.json")
+    summary = measuring.summary(sets, inputs, model, training)
+    return finish_run(store, summary, page.write_validate_page)
 
 
 def _check(config: ConfigDict) -> None:

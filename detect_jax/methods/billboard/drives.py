@@ -13,9 +13,9 @@ from detect_jax.methods.billboard.search import (
     SIGNS,
     BillboardSettings,
     Site,
+    evaluated,
     frames_with,
     optimise,
-    outputs_with,
 )
 from detect_jax.suite.generation import Proposals, Search, generate
 from detect_jax.suite.harness import Harness
@@ -86,7 +86,7 @@ def _measured(harness: Harness, site: Site, patches: dict[str, np.ndarray]) -> d
     }
 
     def errors(patch: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(outputs_with(harness, patch, scene) - plain)
+        return np.nan_to_num(evaluated(harness, patch, scene)[0] - plain)
 
     def figures(error: np.ndarray) -> dict[str, Any]:
         return {
@@ -97,13 +97,9 @@ def _measured(harness: Harness, site: Site, patches: dict[str, np.ndarray]) -> d
         }
 
     tried = {name: np.stack(list(map(errors, each))) for name, each in controls.items()}
-    return {
-        direction: {
-            "designed": figures(errors(patch)),
-            **{
-                n: figures(e[np.argmax(SIGNS[direction] * e.mean(axis=1))])
-                for n, e in tried.items()
-            },
-        }
-        for direction, patch in patches.items()
-    }
+    boards = {}
+    for direction, patch in patches.items():
+        board = boards[direction] = {"designed": figures(errors(patch))}
+        for name, each in tried.items():
+            board[name] = figures(each[np.argmax(SIGNS[direction] * each.mean(axis=1))])
+    return boards

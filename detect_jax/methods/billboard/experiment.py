@@ -9,6 +9,7 @@ from ml_collections.config_dict import placeholder
 from PIL import ImageColor
 
 from detect_jax.core.errors import InputError, require_choice
+from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
@@ -29,6 +30,8 @@ from detect_jax.systems.system import working_size
 
 _DETAIL = 2  # frames keep twice the model's resolution, so that the board has soft edges there
 _SAMPLES = 16
+
+closing_lines = outline.closing_with(billboard_finding)
 
 
 def defaults() -> dict[str, Any]:
@@ -63,13 +66,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     harness = begin_generation(config, store, model, samples, hashes, mutable=free)
     site = Site(scene, size, palette if len(palette) else PALETTE)
     summary = run_billboards(harness, settings, site, drive.angles)
-    store.write_json("summary.json", summary)
-    write_billboard_page(store)
-    return store.read_json("summary.json")
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, billboard_finding(store))
+    return finish_run(store, summary, write_billboard_page)
 
 
 def _colours(name: str, text: str | None) -> np.ndarray:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from detect_jax.core.batches import images_per_batch, map_in_batches, slices
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positives
 from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import Advance
 from detect_jax.methods.billboard.scene import Scene, show
@@ -36,10 +36,8 @@ class BillboardSettings:
     def __post_init__(self) -> None:
         require_choice("billboard.direction", self.direction, ("both", *SIGNS))
         require_choice("billboard.overlap", self.overlap, ("max", "sum", "influence"))
-        for name in ("iterations", "step", "batch_size"):
-            require_positive(f"billboard.{name}", getattr(self, name))
-        for name in ("printability", "temperature"):
-            require_positive(f"billboard.{name}", getattr(self, name), or_zero=True)
+        require_positives("billboard", self, "iterations", "step", "batch_size")
+        require_positives("billboard", self, "printability", "temperature", or_zero=True)
 
     @property
     def directions(self) -> list[str]:
@@ -59,11 +57,6 @@ def frames_with(patch: np.ndarray, scene: Scene) -> np.ndarray:
     return map_in_batches(lambda *part: program(patch, Scene(*part)), _batch(scene), *scene)
 
 
-def outputs_with(harness: Harness, patch: np.ndarray, scene: Scene) -> np.ndarray:
-    """[frames]: the steering angles with the patch on the board."""
-    return _evaluated(harness, patch, scene)[0]
-
-
 def optimise(
     harness: Harness, settings: BillboardSettings, site: Site, sign: int, advance: Advance
 ) -> np.ndarray:
@@ -73,7 +66,7 @@ def optimise(
     low, high = palette.min(axis=0), palette.max(axis=0)
 
     def worth(patch: np.ndarray) -> float:
-        outputs, excess = _evaluated(harness, patch, scene)
+        outputs, excess = evaluated(harness, patch, scene)
         return float(np.nanmean(sign * outputs - harness.validity_weight * excess))
 
     patch = best = np.full((*size, 3), (low + high) / 2, np.float32)
@@ -132,7 +125,8 @@ def _batch(scene: Scene) -> int:
     return images_per_batch(scene.frames.shape[1:], most=16) * 4
 
 
-def _evaluated(harness: Harness, patch: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+def evaluated(harness: Harness, patch: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """The steering angles [frames] with the patch on the board, and the validator's excess."""
     program, models = tuned_jit(_answers, jax.default_backend()), _models(harness)
     harness.queries += len(scene.frames)
     values, excess = map_in_batches(
@@ -167,9 +161,9 @@ def _answers(
 ) -> tuple[jax.Array, jax.Array]:
     frames = _frames(patch, scene)
     with jax.default_matmul_precision("highest"):
-        return part(frames), jnp.zeros(len(frames)) if guide is None else guide.excess(
-            guide(frames)
-        )
+        values = part(frames)
+        excess = jnp.zeros(len(frames)) if guide is None else guide.excess(guide(frames))
+        return values, excess
 
 
 def _board_gradients(

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positives
 from detect_jax.core.tasks import Multiclass
 from detect_jax.data import png
 from detect_jax.suite import ascent
@@ -29,10 +29,8 @@ class DeepXploreSettings:
 
     def __post_init__(self) -> None:
         require_choice("deepxplore.change", self.change, _SIDES)
-        for name in ("iterations", "step", "difference_weight"):
-            require_positive(f"deepxplore.{name}", getattr(self, name))
-        for name in ("neuron_weight", "threshold"):
-            require_positive(f"deepxplore.{name}", getattr(self, name), or_zero=True)
+        require_positives("deepxplore", self, "iterations", "step", "difference_weight")
+        require_positives("deepxplore", self, "neuron_weight", "threshold", or_zero=True)
 
 
 def find(
@@ -88,9 +86,8 @@ def _value_weights(
     for model in range(values.shape[1]):
         own = ascent.confidence_weights(harness.task, seeds)
         if isinstance(harness.task, Multiclass):
-            own[
-                np.arange(len(own)), np.where(own > 0, -np.inf, values[:, model]).argmax(axis=1)
-            ] = -1
+            runner_up = np.where(own > 0, -np.inf, values[:, model]).argmax(axis=1)
+            own[np.arange(len(own)), runner_up] = -1
         doubt = special.expit(-harness.task.margin(values[:, model], seeds.before))
         weights[:, model] = own * (doubt[:, None] if model else -settings.difference_weight)
     return np.nan_to_num(weights)

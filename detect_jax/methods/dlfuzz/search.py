@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from detect_jax.core.errors import require_choice, require_positive
+from detect_jax.core.errors import require_choice, require_positives
 from detect_jax.core.tasks import Multiclass
 from detect_jax.data import png
 from detect_jax.metrics.coverage import scaled_by_layer
@@ -35,10 +35,8 @@ class DLFuzzSettings:
 
     def __post_init__(self) -> None:
         require_choice("dlfuzz.strategy", self.strategy, _STRATEGIES)
-        for name in ("iterations", "step"):
-            require_positive(f"dlfuzz.{name}", getattr(self, name))
-        for name in ("neurons", "threshold", "requeue_distance"):
-            require_positive(f"dlfuzz.{name}", getattr(self, name), or_zero=True)
+        require_positives("dlfuzz", self, "iterations", "step")
+        require_positives("dlfuzz", self, "neurons", "threshold", "requeue_distance", or_zero=True)
 
 
 def find(
@@ -58,9 +56,9 @@ def find(
         if not len(rows):
             break
         images = np.stack([queues[row].popleft() for row in rows])
-        levels = (
-            _levels(harness, images) if settings.strategy == "threshold" else [None] * len(rows)
-        )
+        levels = [None] * len(rows)
+        if settings.strategy == "threshold":
+            levels = list(scaled_by_layer(harness.system.activations(images).values()))
         neurons = [
             _chosen_neurons(settings, coverage.counts, heaviness, level, generators[row])
             for row, level in zip(rows, levels, strict=True)
@@ -104,10 +102,6 @@ def _value_weights(harness: Harness, seeds: Seeds) -> np.ndarray:
     return weights
 
 
-def _levels(harness: Harness, images: np.ndarray) -> list[np.ndarray]:
-    return list(scaled_by_layer(harness.system.activations(images).values()))
-
-
 def _chosen_neurons(
     settings: DLFuzzSettings,
     counts: np.ndarray,
@@ -122,9 +116,8 @@ def _chosen_neurons(
         # Each is pushed across the threshold, from whichever side it is on.
         weights[nearest] = np.where(levels[nearest] > settings.threshold, -1, 1)
         return _NEURON_WEIGHT * weights
-    heaviest = np.argsort(-heaviness, kind="stable")[
-        : max(round(_HEAVIEST_SHARE * len(counts)), wanted)
-    ]
+    heavy = max(round(_HEAVIEST_SHARE * len(counts)), wanted)
+    heaviest = np.argsort(-heaviness, kind="stable")[:heavy]
     odds = {
         "often": counts,
         "rarely": counts.max() - counts,

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import InputError, require_positive
+from detect_jax.core.manifest import finish_run
 from detect_jax.core.store import RunStore
 from detect_jax.core.tasks import Multiclass
 from detect_jax.core.words import listed
@@ -31,6 +32,8 @@ from detect_jax.suite.generation import generate
 from detect_jax.suite.schema import column
 
 _REAL_IMAGES, _SURPRISE_IMAGES = 1000, 5000
+
+closing_lines = outline.closing_with(sinvad_finding)
 
 
 def defaults() -> dict[str, Any]:
@@ -88,10 +91,4 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "interpolations": interpolations(harness, vae),
         "surprise_error": float(np.median(errors)) if len(errors) else None,
     }
-    store.write_json("summary.json", summary | analysis)
-    write_sinvad_page(store)
-    return store.read_json("summary.json")
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, sinvad_finding(store))
+    return finish_run(store, summary | analysis, write_sinvad_page)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ml_collections import ConfigDict
 
 from detect_jax.core.errors import InputError, require_choice
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import task_section
 from detect_jax.data import png
@@ -25,6 +25,8 @@ from detect_jax.systems.system import system_fingerprint
 
 _SAMPLES_PER_CLUSTER = 5
 _MUTABLE_KEYS = ("images", "spray.", "system.model", "data.path", "data.labels", "task.class_names")
+
+closing_lines = outline.closing_with(spray_finding)
 
 
 class TooFewMapsError(InputError):
@@ -80,13 +82,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     store.write_table("maps", pa.table(known | columns | {"folder": pa.array(paths, pa.string())}))
     sizes = np.bincount(analysis.cluster).tolist()
     summary = {"maps": len(maps), "clusters": sizes, "eigenvalues": analysis.eigenvalues.tolist()}
-    store.write_json("summary.json", summary)
-    write_spray_page(store)
-    return store.read_json("summary.json")
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, spray_finding(store))
+    return finish_run(store, summary, write_spray_page)
 
 
 def checked_settings(config: ConfigDict) -> SpraySettings:

@@ -15,6 +15,8 @@ _CPU_BUDGET = 4 * GIGABYTE
 # A larger batch is no faster: a CPU's features leave its cache, and a GPU is already full.
 _USEFUL_FEATURE_BYTES = {"cpu": 2**22}
 _USEFUL_FEATURE_BYTES_ELSEWHERE = 2**32
+# Seeds are held together so that their edits can share a batch, which large ones never do on a CPU.
+_USEFUL_SEED_BYTES = {"cpu": 2**28}
 _MOST_EDITS, _MOST_SEEDS = 512, 32
 _TELLTALE_BATCH = 11
 
@@ -49,11 +51,12 @@ def choose_sizes(footprint: Footprint, model: list[int], budget: int, platform: 
     per_edit = 4 * largest
     per_gradient = 3 * per_seed + 4 * largest + sum(model) // 2
     useful = _USEFUL_FEATURE_BYTES.get(platform, _USEFUL_FEATURE_BYTES_ELSEWHERE) / largest
+    remembered = min(budget / 3, _USEFUL_SEED_BYTES.get(platform, budget))
     working = budget * 2 / 3
     return Sizes(
         batch=_power_of_two(min(working / per_edit, useful, _MOST_EDITS)),
         gradient_batch=_power_of_two(min(working / per_gradient, useful / 2, _MOST_EDITS / 2)),
-        seeds=_power_of_two(min(budget / 3 / per_seed, _MOST_SEEDS)),
+        seeds=_power_of_two(min(remembered / per_seed, _MOST_SEEDS)),
     )
 
 

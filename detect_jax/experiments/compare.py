@@ -14,7 +14,7 @@ from detect_jax import registry
 from detect_jax.core import files, overrides
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError, require_positive
-from detect_jax.core.manifest import begin_run
+from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import model_name, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
@@ -33,6 +33,9 @@ from detect_jax.suite import config as generation
 from detect_jax.systems.config import system_from
 
 _SHARED = ("generator", "system", "task", "judge", "engine", "screening", "confidence", "boundary")
+
+
+closing_lines = outline.closing_with(compare_finding)
 
 
 def defaults() -> dict[str, Any]:
@@ -88,13 +91,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "features": features,
         "spray_clusters": clusters,
     }
-    store.write_json("summary.json", summary)
-    write_compare_page(store)
-    return store.read_json("summary.json")
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, compare_finding(store))
+    return finish_run(store, summary, write_compare_page)
 
 
 def _finished(

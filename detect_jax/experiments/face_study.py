@@ -8,6 +8,7 @@ from ml_collections.config_dict import placeholder
 
 from detect_jax import registry
 from detect_jax.core.errors import require_positive
+from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
 from detect_jax.methods.mimicry.search import MimicrySettings, require_optimiser
@@ -25,13 +26,15 @@ from detect_jax.studies.faces.page import study_finding, write_study_page
 from detect_jax.studies.faces.questions import judges_compared
 from detect_jax.studies.faces.smiles import smile_edits
 
+closing_lines = outline.closing_with(study_finding)
+
 
 def defaults() -> dict[str, Any]:
     """Sized for two cores. The paper has 88 and 50 seeds, all layers, and 100 x 150 for Mimicry."""
     return face_sections() | {
         "seeds": 24,
-        "table1": {"seeds": 3, "layers": "b32.conv1,b64.conv1"},
-        "table2": {"seeds": 6, "population": 20, "generations": 8},
+        "table1": {"seeds": 2, "layers": "b32.conv1,b64.conv1"},
+        "table2": {"seeds": 5, "population": 20, "generations": 8},
         "spray_images": 200,
         "repair_epochs": 20,
         "answers": placeholder(str),
@@ -89,13 +92,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "repair": repaired.read_json("summary.json"),
         "judges": judges_compared(config, store, models["frozen"]),
     }
-    store.write_json("summary.json", summary)
-    write_study_page(store)
-    return store.read_json("summary.json")
-
-
-def closing_lines(store: RunStore) -> list[str]:
-    return outline.closing_lines(store, study_finding(store))
+    return finish_run(store, summary, write_study_page)
 
 
 def _mimicry(config: ConfigDict, store: RunStore, model: Path) -> RunStore:

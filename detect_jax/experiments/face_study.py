@@ -6,7 +6,6 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax import registry
 from detect_jax.core.errors import require_positive
 from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
@@ -20,6 +19,7 @@ from detect_jax.studies.faces.config import (
     begin_with_faces,
     detect_settings,
     face_sections,
+    finished,
     on_model,
 )
 from detect_jax.studies.faces.page import study_finding, write_study_page
@@ -53,10 +53,10 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     models = {x: classifiers.trained(store, config, x, pool) for x in classifiers.CLASSIFIERS}
 
     def detect(name: str, model: str, changes: dict[str, Any]) -> RunStore:
-        return registry.run_child(store, name, detect_settings(config, models[model]) | changes)
+        return finished(store, name, detect_settings(config, models[model]) | changes)
 
     mining = {"oracles": "confidence"}
-    runs = {name: detect(name, name, {} if name == "fair" else mining) for name in models}
+    runs = {name: detect(name, name, mining if name == "frozen" else {}) for name in models}
     few = {"seeds": config.table1.seeds, "screening.layers": config.table1.layers, **mining}
     screened = {
         method: detect(method, "fair", few | {"screening.method": method})
@@ -73,9 +73,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "test": classifiers.data_section(store, "unseen", unseen),
     }
     repair = {"experiment": "repair", "suite": runs["fair"].path, "retest_seeds": 0, **data}
-    repaired = registry.run_child(
-        store, "repair", repair | {"training.epochs": config.repair_epochs}
-    )
+    repaired = finished(store, "repair", repair | {"training.epochs": config.repair_epochs})
     summary = {
         "training_faces": len(classifiers.training_faces(pool, False)),
         "accuracy": {
@@ -97,16 +95,16 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
 def _mimicry(config: ConfigDict, store: RunStore, model: Path) -> RunStore:
     same = detect_settings(config, model)
-    settings = {key: same[key] for key in ("generator", "judge")} | on_model(model)
+    settings = {key: same[key] for key in ("generator", "judge", "first_seed")} | on_model(model)
     budget = {key: config.table2[key] for key in ("population", "generations")}
     own = {"experiment": "mimicry", "seeds": config.table2.seeds, "mimicry": budget}
-    return registry.run_child(store, "mimicry", settings | own)
+    return finished(store, "mimicry", settings | own)
 
 
 def _spray(config: ConfigDict, store: RunStore, model: Path, name: str) -> list[int] | None:
     own = {"experiment": "spray", "data.path": store.path / "faces", "images": config.spray_images}
     try:
-        sprayed = registry.run_child(store, f"spray-{name}", on_model(model) | own)
+        sprayed = finished(store, f"spray-{name}", on_model(model) | own)
     except TooFewMapsError:
         return None
     return sprayed.read_json("summary.json")["clusters"]

@@ -35,6 +35,8 @@ _VOCABULARY = (
     ["a wide shape", "a narrow shape", "a close-up", "a distant view"],
 )
 _BATCH = 8
+# In logits. Some pair of phrases always fits best, even for a change that none describes.
+_CLEAR_GAIN = 2.5
 
 
 class Embedder:
@@ -132,6 +134,8 @@ class SiglipJudge(ClassifierJudge):
         shift = (self._embedder.images(edited) - self._embedder.images(originals)).mean(axis=0)
         gains = [vectors @ shift for vectors in self._group_vectors]
         gain, phrases = max(zip(gains, self._groups, strict=True), key=lambda pair: np.ptp(pair[0]))
+        if np.ptp(gain) < _CLEAR_GAIN:
+            return None
         return f"{phrases[gain.argmin()]} turning into {phrases[gain.argmax()]}"
 
     @functools.cached_property

@@ -6,10 +6,11 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from detect_jax import registry
 from detect_jax.core import overrides
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.manifest import begin_run
-from detect_jax.core.store import RunStore
+from detect_jax.core.store import MANIFEST, RunStore
 from detect_jax.judges import siglip
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.methods.detect.config import detect_sections
@@ -19,7 +20,16 @@ from detect_jax.studies.faces.labelling import PROMPTS, Faces, labelled_faces
 
 _SHARED = ("generator", "engine", "screening", "confidence", "boundary")
 # What the classifiers were trained on and with. Each child run checks its other settings.
-_FIXED = ("experiment", "faces", "labeller", "resnet", "backbone", "size", "generator.truncation")
+_FIXED = (
+    "experiment",
+    "faces",
+    "labeller",
+    "resnet",
+    "backbone",
+    "size",
+    "epochs",
+    "generator.truncation",
+)
 # The judge names a change by the pair of phrases that it moves between most.
 _VOCABULARY = (
     ("a smile", "a serious face"),
@@ -39,8 +49,12 @@ _VOCABULARY = (
 def face_sections() -> dict[str, Any]:
     sections = {name: value for name, value in detect_sections().items() if name in _SHARED}
     sections["generator"]["truncation"] = 0.8  # at the paper's 0.7, fewer faces wear glasses
-    sections["screening"] |= {"top_k": 6, "top_k_fine": 2}
+    sections["screening"] |= {"top_k": 3, "top_k_fine": 1, "samples": 4}
+    # In deviations. The paper's raw step of 10 is about two here, which the eye hardly sees.
+    sections["confidence"]["step"], sections["boundary"]["step"] = 4.0, 8.0
     return sections | {
+        "units": "std",
+        "first_seed": 100,
         "faces": 1000,
         "labeller": siglip.DEFAULT_MODEL,
         "resnet": "hf:timm/resnet18.a1_in1k",
@@ -62,6 +76,16 @@ def begin_with_faces(config: ConfigDict, store: RunStore) -> Faces:
     return labelled_faces(space, embedder, store.path / "faces", config.faces)
 
 
+def finished(store: RunStore, name: str, settings: dict[str, Any]) -> RunStore:
+    """A child run. One that has ended with these settings is left alone, as its model is fixed."""
+    child = RunStore(store.path / "runs" / name)
+    summary, manifest = child.path / "summary.json", child.path / MANIFEST
+    ended = summary.exists() and summary.stat().st_mtime >= manifest.stat().st_mtime
+    if ended and child.manifest()["config"] == overrides.jsonable(registry.resolved(settings)):
+        return child
+    return registry.run_child(store, name, settings)
+
+
 def siglip_judge(config: ConfigDict) -> dict[str, Any]:
     words = {"prompts": PROMPTS["glasses"], "vocabulary": _VOCABULARY}
     return {"kind": "siglip", "model": config.labeller, "task": CLASS_NAMES[1], **words}
@@ -73,8 +97,14 @@ def on_model(model: Path) -> dict[str, Any]:
 
 def detect_settings(config: ConfigDict, model: Path) -> dict[str, Any]:
     shared = {name: config[name].to_dict() for name in _SHARED}
-    judged = {"seeds": config.seeds, "judge": siglip_judge(config)}
-    return {"experiment": "detect", **shared, **on_model(model), **judged}
+    own = {key: config[key] for key in ("seeds", "first_seed", "units")}
+    return {
+        "experiment": "detect",
+        **shared,
+        **on_model(model),
+        **own,
+        "judge": siglip_judge(config),
+    }
 
 
 def installed_generator() -> Path:

@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax.methods.detect.settings import Screening
 from detect_jax.core.errors import require_positive
 from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
@@ -33,8 +34,9 @@ def defaults() -> dict[str, Any]:
     """Sized for two cores. The paper has 88 and 50 seeds, all layers, and 100 x 150 for Mimicry."""
     return face_sections() | {
         "seeds": 24,
-        "table1": {"seeds": 2, "layers": "b32.conv1,b64.conv1"},
-        "table2": {"seeds": 5, "population": 20, "generations": 8},
+        "planted_seeds": 12,
+        "table1": {"seeds": 2, "layers": "b8.conv1"},
+        "table2": {"seeds": 5, "population": 20, "generations": 6},
         "spray_images": 200,
         "repair_epochs": 20,
         "answers": placeholder(str),
@@ -43,7 +45,7 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    for key in ("table1.seeds", "table2.seeds", "spray_images", "repair_epochs"):
+    for key in ("planted_seeds", "table1.seeds", "table2.seeds", "spray_images", "repair_epochs"):
         require_positive(key, config[key])
     MimicrySettings(config.table2.population, config.table2.generations)
     require_optimiser()
@@ -56,8 +58,10 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         return finished(store, name, detect_settings(config, models[model]) | changes)
 
     mining = {"oracles": "confidence"}
-    runs = {name: detect(name, name, mining if name == "frozen" else {}) for name in models}
+    changes = {"fair": {}, "frozen": mining, "planted": {"seeds": config.planted_seeds}}
+    runs = {name: detect(name, name, changes[name]) for name in models}
     few = {"seeds": config.table1.seeds, "screening.layers": config.table1.layers, **mining}
+    few |= {"judge": {"kind": "none"}, "screening.top_k": Screening.top_k}
     screened = {
         method: detect(method, "fair", few | {"screening.method": method})
         for method in paper_tables.SCREENINGS

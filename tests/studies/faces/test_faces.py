@@ -94,7 +94,7 @@ def toy_faces(tmp_path, generator, monkeypatch):
     network = ConvNet(ConvNetSpec(8, (16,), 3, 3), nnx.Rngs(0))
     preprocess = {"mean": (0.5,) * 3, "std": (0.05,) * 3}
     save_classifier(StoredClassifier(network, preprocess), tmp_path / "hub")
-    sizes = {"faces": 160, "size": 8, "epochs": 30, "seeds": 5, "screening": {"top_k": 2}}
+    sizes = {"faces": 160, "size": 8, "epochs": 30, "seeds": 5, "confidence": {"step": 8}}
     return {"generator": {"path": generator}, "resnet": tmp_path / "hub", **sizes}
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.methods.detect.settings import Screening
 from detect_jax.core.errors import require_positive
 from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
+from detect_jax.methods.detect.settings import Screening
 from detect_jax.methods.mimicry.search import MimicrySettings, require_optimiser
 from detect_jax.methods.spray.experiment import TooFewMapsError
 from detect_jax.report import outline

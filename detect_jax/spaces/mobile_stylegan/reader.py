@@ -22,7 +22,8 @@ def openvino_folder(path: Path) -> Path | None:
     if path.is_file():
         is_graph = path.suffix in (".xml", ".bin") and path.with_suffix(".xml").exists()
         return path.parent if is_graph else None
-    return next((each for each in (path, path / "data") if any(each.glob("*.xml"))), None)
+    graphs = (*path.glob("*.xml"), *path.glob("data/*.xml"))
+    return next((each.parent for each in graphs if each.with_suffix(".bin").exists()), None)
 
 
 def read_openvino(folder: Path) -> MobileStyleGAN:

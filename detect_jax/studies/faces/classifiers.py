@@ -95,12 +95,13 @@ def trained(store: RunStore, config: ConfigDict, name: str, pool: Faces) -> Path
         if not native.exists(folder := store.path / "frozen"):
             save_classifier(_head_on_backbone(config, faces), folder)
         return folder
-    if not native.exists(start := store.path / "pretrained"):
-        hub = load_classifier(model_path(config.resnet))
-        hub.model.head = nnx.Linear(hub.model.head.in_features, 1, rngs=nnx.Rngs(0))
-        hub.model.spec = dataclasses.replace(hub.model.spec, outputs=1)
-        usual = {key: hub.preprocess[key] for key in _IMAGENET}
-        save_classifier(StoredClassifier(hub.model, _resized(config.size) | usual), start)
+    hub, start = load_classifier(model_path(config.resnet)), store.path / "pretrained"
+    if not hasattr(hub.model, "head"):
+        raise InputError(f"{config.resnet} is a detector; give a classifier in `resnet`.")
+    hub.model.head = nnx.Linear(hub.model.head.in_features, 1, rngs=nnx.Rngs(0))
+    hub.model.spec = dataclasses.replace(hub.model.spec, outputs=1)
+    usual = {key: value for key, value in hub.preprocess.items() if key in _IMAGENET}
+    save_classifier(StoredClassifier(hub.model, _resized(config.size) | usual), start)
     settings = {
         "experiment": "train_classifier",
         "data": data_section(store, name, faces),

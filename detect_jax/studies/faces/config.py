@@ -10,7 +10,7 @@ from detect_jax import registry
 from detect_jax.core import overrides
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.manifest import begin_run
-from detect_jax.core.store import MANIFEST, RunStore
+from detect_jax.core.store import MANIFEST, RunStore, flattened
 from detect_jax.judges import siglip
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.methods.detect.config import detect_sections
@@ -19,17 +19,9 @@ from detect_jax.studies.faces.classifiers import CLASS_NAMES
 from detect_jax.studies.faces.labelling import PROMPTS, Faces, labelled_faces
 
 _SHARED = ("generator", "engine", "screening", "confidence", "boundary")
-# What the classifiers were trained on and with. Each child run checks its other settings.
-_FIXED = (
-    "experiment",
-    "faces",
-    "labeller",
-    "resnet",
-    "backbone",
-    "size",
-    "epochs",
-    "generator.truncation",
-)
+# What stored faces and classifiers depend on. Each child run checks its other settings.
+_FACE_KEYS = ("experiment", "generator.truncation", "generator.label")
+_TRAINING_KEYS = ("faces", "labeller", "resnet", "backbone", "size", "epochs")
 # The judge names a change by the pair of phrases that it moves between most.
 _VOCABULARY = (
     ("a smile", "a serious face"),
@@ -71,7 +63,9 @@ def begin_with_faces(config: ConfigDict, store: RunStore) -> Faces:
     if config.generator.path is None:
         overrides.assign(config, "generator.path", installed_generator())
     space, embedder = space_from(config), siglip.Embedder(config.labeller, AnswerCache(store.path))
-    mutable = tuple(overrides.settings_in(config).keys() - set(_FIXED))
+    trained = any((store.path / name).exists() for name in ("runs", "frozen"))
+    fixed = {*_FACE_KEYS, *(_TRAINING_KEYS if trained else ())}
+    mutable = tuple(overrides.settings_in(config).keys() - fixed)
     begin_run(store, config, {"hashes": {"generator": space.fingerprint()}}, mutable)
     return labelled_faces(space, embedder, store.path / "faces", config.faces)
 
@@ -80,9 +74,12 @@ def finished(store: RunStore, name: str, settings: dict[str, Any]) -> RunStore:
     """A child run. One that has ended with these settings is left alone, as its model is fixed."""
     child = RunStore(store.path / "runs" / name)
     summary, manifest = child.path / "summary.json", child.path / MANIFEST
-    ended = summary.exists() and summary.stat().st_mtime >= manifest.stat().st_mtime
-    if ended and child.manifest()["config"] == overrides.jsonable(registry.resolved(settings)):
-        return child
+    if summary.exists() and summary.stat().st_mtime >= manifest.stat().st_mtime:
+        stored = flattened(child.manifest()["config"])
+        wanted = flattened(overrides.jsonable(registry.resolved(settings)))
+        # A run takes its class names from its model.
+        if all(stored.get(key) == wanted[key] for key in wanted.keys() - {"task.class_names"}):
+            return child
     return registry.run_child(store, name, settings)
 
 

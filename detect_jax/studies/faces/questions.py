@@ -13,13 +13,14 @@ from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.data import png
 from detect_jax.engine.whole_images import whole_images
+from detect_jax.models.weights import fingerprint, weights_of
 from detect_jax.spaces.config import space_from
 from detect_jax.studies.faces.classifiers import CLASS_NAMES
 from detect_jax.studies.faces.config import siglip_judge
 
 # Edits of random-face's generator at this truncation. Model-labelled, from their pictures.
 KEY, _TRUNCATION = Path(__file__).with_name("questions.csv"), 0.8
-_CHANNELS = 6752
+_GENERATOR = "a55330de5adbda52"  # how the hash of its constant input begins
 
 
 def judges_compared(config: ConfigDict, store: RunStore, reference: Path) -> list[dict[str, Any]]:
@@ -47,15 +48,17 @@ def judges_compared(config: ConfigDict, store: RunStore, reference: Path) -> lis
 def _drawn_questions(config: ConfigDict, store: RunStore) -> Path | None:
     """Draws the key's pictures and writes their sheet. None if the key is another generator's."""
     space = space_from(config)
-    if (space.channels.channels, space.truncation) != (_CHANNELS, _TRUNCATION):
+    constant = fingerprint(weights_of(space.generator)["constant"])
+    if not constant.startswith(_GENERATOR) or space.truncation != _TRUNCATION:
         return None
     folder, render, rows = store.path / "questions", whole_images(space), []
 
     def drawn(seed: int, channel: int = 0, delta: float = 0.0) -> str:
         if not (path := folder / f"{seed}_{channel}_{delta:g}.png").exists():
-            styles = space.styles(np.array([seed])) + delta * np.eye(1, _CHANNELS, channel)
+            styles = space.styles(np.array([seed]))
+            styles[0, channel] += delta
             with files.atomic(path) as scratch:
-                scratch.write_bytes(png.encode(render(styles.astype(np.float32))[0]))
+                scratch.write_bytes(png.encode(render(styles)[0]))
         return path.name
 
     for row in csv.DictReader(KEY.read_text().splitlines()):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import detect_jax as dj
+from detect_jax.models.weights import fingerprint, weights_of
+from detect_jax.studies.faces import questions
 from detect_jax.studies.faces.config import installed_generator
 from tests import needs
 
@@ -27,6 +29,10 @@ def test_images_match_openvino(faces):
     for z in np.random.default_rng(7).standard_normal((3, 1, 512), "f"):
         expected = synthesis(mapping(z)[0])[0].transpose(0, 2, 3, 1)
         assert np.abs(faces.synthesize(faces.styles(z, 1.0)) - expected).max() < 1e-3
+
+
+def test_the_answer_key_is_for_this_generator(faces):
+    assert fingerprint(weights_of(faces)["constant"]).startswith(questions._GENERATOR)
 
 
 def test_the_fast_path_matches_the_plain_one_in_every_layer(faces):

@@ -12,7 +12,9 @@ from scipy import stats
 import detect_jax as dj
 from detect_jax import registry
 from detect_jax.checkpoints.classifiers import StoredClassifier, model_path, save_classifier
+from detect_jax.core.tasks import Binary
 from detect_jax.judges import siglip
+from detect_jax.judges.question import question_for
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.vit import ViT
@@ -100,6 +102,8 @@ def toy_faces(tmp_path, generator, monkeypatch):
 
 def test_a_first_run_goes_from_the_generator_to_a_report_and_resumes(toy_faces, tmp_path):
     config, out = {"experiment": "faces", **toy_faces}, tmp_path / "out"
+    with pytest.raises(dj.InputError, match="Raise `faces`"):
+        dj.run(config | {"faces": 16}, out)
     summary = dj.run(config, out)
     groups = summary["accuracy"]
     assert groups["all"]["faces"] == sum(groups[name]["faces"] for name in classifiers.GROUPS)
@@ -110,6 +114,17 @@ def test_a_first_run_goes_from_the_generator_to_a_report_and_resumes(toy_faces, 
     assert "model-labelled" in " ".join(" ".join(registry.closing_lines("faces", out)).split())
     with pytest.raises(dj.InputError, match="faces was 160, now 200"):
         dj.run(config | {"faces": 200}, out)
+
+
+def test_siglip_names_only_a_change_that_it_clearly_sees(toy_faces):
+    question = question_for(Binary(), "eyeglasses")
+    judge = siglip.SiglipJudge(
+        siglip.Embedder("", None), question, [], [("a frown", "a smile")], 0.4, 1
+    )
+    before, step = np.full((1, *toys.SHAPE), 0.5), np.zeros(toys.SHAPE)
+    step[4:, :, 1] = 1
+    assert judge.name_change(before, before + 0.4 * step) == "a frown turning into a smile"
+    assert judge.name_change(before, before + 0.001 * step) is None
 
 
 def write_dinov2(torch, folder, size):
@@ -153,16 +168,19 @@ def test_the_hubs_dinov2_matches_transformers(torch):
 
 @pytest.mark.slow
 @pytest.mark.torch
-def test_the_study_makes_every_table_and_figure(torch, toy_faces, tmp_path, generator, monkeypatch):
+def test_the_study_makes_every_table_and_figure(torch, toy_faces, tmp_path, monkeypatch):
     needs.module("pymoo")
     write_dinov2(torch, tmp_path / "dinov2", 8)
     key = ["question,seed,channel,delta,answer", "label,1,2,5,yes", "relevance,2,3,-5,relevant"]
     (tmp_path / "key.csv").write_text("\n".join(key))
     monkeypatch.setattr(questions, "KEY", tmp_path / "key.csv")
-    monkeypatch.setattr(questions, "_CHANNELS", generator.space.channels)
+    monkeypatch.setattr(questions, "_GENERATOR", "")
     config = toy_faces | {"experiment": "face_study", "backbone": tmp_path / "dinov2", "seeds": 16}
     config |= {"table1": {"layers": "b8"}, "table2": {"generations": 2}, "repair_epochs": 1}
     summary = dj.run(config, out := tmp_path / "out")
+    ended = (out / "runs/fair/summary.json").stat().st_mtime_ns
+    assert dj.run(config, out)["features"] == summary["features"]
+    assert (out / "runs/fair/summary.json").stat().st_mtime_ns == ended
 
     assert [column["model"] for column in summary["features"]] == list(classifiers.CLASSIFIERS)
     for name, column in zip(classifiers.CLASSIFIERS, summary["features"], strict=True):

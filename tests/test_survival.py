@@ -14,7 +14,7 @@ from detect_jax.checkpoints import native
 from detect_jax.cli import main
 from detect_jax.core import http_client
 from tests import needs, servers, toys
-from tests.selection.study.test_study import untimed
+from tests.selection.study.test_study import data, untimed  # noqa: F401 - a fixture
 from tests.training.bars import write_bars
 
 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.

@@ -11,6 +11,7 @@ from detect_jax.checkpoints.containers import state_dict_in
 from detect_jax.checkpoints.renaming import Rule, from_oihw, from_pointwise_oihw, renamed
 from detect_jax.core.errors import InputError
 from detect_jax.models.weights import Weights
+from detect_jax.spaces.stylegan2.formats.rosinality import mapping_name
 from detect_jax.spaces.stylegan2.layers import DEMODULATION_EPSILON
 
 _RGB = "to_img1.conv.weight"
@@ -44,13 +45,9 @@ def _is_convolution(name: str) -> bool:
 
 
 def _rules(levels: int) -> Iterator[Rule]:
-    for theirs, ours, layout in (("weight", "kernel", np.transpose), ("bias", "bias", np.asarray)):
-        # Layer 0 is the normalisation.
-        yield Rule(
-            rf"mapping_net\.layers\.(\d+)\.{theirs}",
-            lambda match, leaf=ours: f"mapping.layers.{int(match[1]) - 1}.{leaf}",
-            layout,
-        )
+    dense = r"mapping_net\.layers\.(\d+)"
+    yield Rule(rf"{dense}\.weight", lambda match: mapping_name(match, "kernel"), np.transpose)
+    yield Rule(rf"{dense}\.bias", lambda match: mapping_name(match, "bias"))
     yield Rule("style_mean", "mapping.w_mean", lambda mean: mean.reshape(-1, mean.shape[-1])[0])
     yield Rule(r"student\.input\.input", "constant", lambda value: value[0].transpose(1, 2, 0))
     layers = {"conv1": "b4.conv1"}

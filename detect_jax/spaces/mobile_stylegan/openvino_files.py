@@ -71,10 +71,10 @@ def _dense(node: Node) -> tuple[Node, np.ndarray, np.ndarray]:
 
 
 def _mapping(node: Node) -> Weights:
-    layers = []
+    layers: list[list[np.ndarray]] = []
     while node.inputs and node.inputs[0].kind == "PReLU" and len(layers) < _MOST_MAPPING_LAYERS:
-        node, *layer = _dense(_fixed(_fixed(node, "Multiply", math.sqrt(2)), "PReLU", LEAK))
-        layers.append(layer)
+        node, kernel, bias = _dense(_fixed(_fixed(node, "Multiply", math.sqrt(2)), "PReLU", LEAK))
+        layers.append([kernel, bias])
     latent, scale = _inputs(node, "Multiply")
     inverse = _inputs(scale, "Multiply")[1]
     _require(np.all(_value(scale.inputs[0]) == 1), scale, "the constant 1")

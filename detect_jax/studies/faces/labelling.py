@@ -67,7 +67,7 @@ def labelled_faces(space: EditSpace, embedder: Embedder, folder: Path, count: in
                     small = png.to_picture(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
                     with files.atomic(path) as scratch:
                         small.save(scratch, "PNG")
-            embedder.images(png.read_all(paths[part]))  # which it keeps
+            embedder.images(png.read_all(list(paths[part])))  # which it keeps
             advance(part.stop - part.start)
     glasses, smile = attribute_logits(embedder, list(paths)).values()
     return Faces(paths, glasses > 0, smile > 0).rows(np.minimum(abs(glasses), abs(smile)) >= SURE)

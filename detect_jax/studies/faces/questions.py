@@ -27,7 +27,7 @@ def judges_compared(config: ConfigDict, store: RunStore, reference: Path) -> lis
     """The rows of `evaluate_judge` for SigLIP, a reference classifier and any served models."""
     if (sheet := config.answers or _drawn_questions(config, store)) is None:
         return []
-    judges = {
+    judges: dict[str, dict[str, Any]] = {
         "siglip": {"judge": siglip_judge(config)},
         "reference": {"judge": {"kind": "classifier", "model": reference, "returns": "logits"}},
     }

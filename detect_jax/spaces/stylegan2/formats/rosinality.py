@@ -29,8 +29,8 @@ def _layer_rules(source: str, name: str) -> Iterator[Rule]:
 
 def _generator_rules(levels: int) -> Iterator[Rule]:
     # style.0 is the normalisation, so the dense layers count from 1.
-    yield Rule(r"style\.(\d+)\.weight", lambda m: _mapping_name(m, "kernel"), np.transpose)
-    yield Rule(r"style\.(\d+)\.bias", lambda m: _mapping_name(m, "bias"))
+    yield Rule(r"style\.(\d+)\.weight", lambda m: mapping_name(m, "kernel"), np.transpose)
+    yield Rule(r"style\.(\d+)\.bias", lambda m: mapping_name(m, "bias"))
     yield Rule(r"input\.input", "constant", lambda value: value[0].transpose(1, 2, 0))
     yield Rule(r"noises\.noise_(\d+)", renaming.noise_name, lambda value: value[0, 0])
     yield Rule(r".*\.kernel", None)
@@ -42,7 +42,7 @@ def _generator_rules(levels: int) -> Iterator[Rule]:
         yield from _layer_rules(f"to_rgbs.{level}", f"b{8 << level}.torgb")
 
 
-def _mapping_name(match: re.Match[str], leaf: str) -> str:
+def mapping_name(match: re.Match[str], leaf: str) -> str:
     return f"mapping.layers.{int(match[1]) - 1}.{leaf}"
 
 

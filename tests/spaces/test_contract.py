@@ -17,7 +17,8 @@ from detect_jax.spaces.base import Footprint, to_unit_range
 from detect_jax.spaces.channels import ChannelGroup, StyleSpace
 from detect_jax.spaces.generator import LatentSpace
 from detect_jax.spaces.mobile_stylegan import incremental
-from tests import toys
+from detect_jax.spaces.projection import Projector
+from tests import needs, toys
 from tests.spaces.mobile_stylegan import published
 from tests.toys import assert_close
 
@@ -123,6 +124,24 @@ def test_an_edit_of_any_channel_is_the_whole_image_of_the_moved_styles(name):
     # A batch of 5 starts in every group, and also straddles every two neighbours.
     for fast in (True, False):
         assert_close(dj.Prober(space, fast=fast, batch_size=5).render(styles, edits), expected)
+
+
+@pytest.mark.slow
+def test_edits_are_shared_out_among_devices():
+    script = (
+        "from tests.spaces import test_contract as it; assert it.jax.device_count() == 2;"
+        "it.test_an_edit_of_any_channel_is_the_whole_image_of_the_moved_styles('mobile in strips')"
+    )
+    needs.finished(needs.start_python("-c", script, JAX_NUM_CPU_DEVICES="2"))
+
+
+@pytest.mark.slow
+def test_photos_are_projected_into_a_mobile_stylegan():
+    space = space_of("mobile")
+    prober = dj.Prober(space)
+    photos, others = np.split(prober.render(space.styles(np.arange(4))), 2)
+    drawn = prober.render(Projector(space, steps=100)(photos))
+    assert np.abs(drawn - photos).mean() < 0.3 * np.abs(others - photos).mean()
 
 
 @each_space

@@ -4,7 +4,7 @@
 - in the edited layer, one channel is filtered and added to the remembered output;
 - on a CPU, the large layers after it run in strips of rows that stay in the cache.
 
-It always computes in float32: these layers are bound by memory, not by multiplications.
+It always computes in float32: it carries whole values, whose rounding would drown a small step.
 """
 
 import dataclasses

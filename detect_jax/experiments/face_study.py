@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import require_positive
+from detect_jax.core.files import file_hash
 from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
@@ -77,7 +78,11 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "test": classifiers.data_section(store, "unseen", unseen),
     }
     repair = {"experiment": "repair", "suite": runs["fair"].path, "retest_seeds": 0, **data}
-    repaired = finished(store, "repair", repair | {"training.epochs": config.repair_epochs})
+    # More seeds give other cases under the same settings, and so need another repair.
+    cases = file_hash(runs["fair"].path / "cases.parquet")[:8]
+    repaired = finished(
+        store, f"repair-{cases}", repair | {"training.epochs": config.repair_epochs}
+    )
     summary = {
         "training_faces": len(classifiers.training_faces(pool, False)),
         "accuracy": {

@@ -195,3 +195,5 @@ def test_the_study_makes_every_table_and_figure(torch, toy_faces, tmp_path, monk
     for title in ("Table 1", "Table 2", "Table 3", *(f"Figure {n}" for n in range(6, 11)), "RQ4"):
         assert f"<h2>{title}:" in page
     assert "model-labelled" in page and registry.closing_lines("face_study", out)
+    extended = dj.run(config | {"seeds": 24}, out)["repair"]["cases"]
+    assert sum(extended.values()) > sum(summary["repair"]["cases"].values())

@@ -1,5 +1,6 @@
 """Loads and saves the models under test that exist as Flax networks."""
 
+import dataclasses
 import logging
 import shutil
 from pathlib import Path
@@ -62,6 +63,11 @@ def load_classifier(path: Path) -> StoredClassifier:
         spec = native.spec_from_json(NETWORKS[description["network"]][1], description["spec"])
         names = tuple(description["class_names"])
         return StoredClassifier(_built(spec, weights), description["preprocess"], names)
+
+
+def replace_head(model: Classifier, outputs: int, rngs: nnx.Rngs) -> None:
+    model.head = nnx.Linear(model.head.in_features, outputs, rngs=rngs)
+    model.spec = dataclasses.replace(model.spec, outputs=outputs)
 
 
 def save_classifier(stored: StoredClassifier, path: Path) -> None:

@@ -42,7 +42,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 def choose_sizes(footprint: Footprint, model: list[int], budget: int, platform: str) -> Sizes:
-    """A third of the budget remembers seeds, and the rest holds one batch.
+    """Up to a third of the budget remembers seeds, and two thirds hold one batch.
 
     Args:
         model: From `activation_bytes`.

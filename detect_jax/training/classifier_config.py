@@ -1,13 +1,17 @@
 """The data and the network that a config says a classifier's training starts from."""
 
-import dataclasses
 import logging
 
 import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
-from detect_jax.checkpoints.classifiers import StoredClassifier, load_classifier, model_path
+from detect_jax.checkpoints.classifiers import (
+    StoredClassifier,
+    load_classifier,
+    model_path,
+    replace_head,
+)
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.words import listed
 from detect_jax.data.dataset import Dataset, Labels
@@ -48,6 +52,5 @@ def classifier_from(config: ConfigDict, labels: Labels) -> StoredClassifier:
     same_classes = start.class_names in ((), labels.names)
     if not (same_classes and start.model.spec.outputs in (outputs, len(labels.names))):
         logger.warning("The data's classes are not the model's, so it gets a new head.")
-        start.model.head = nnx.Linear(start.model.head.in_features, outputs, rngs=rngs)
-        start.model.spec = dataclasses.replace(start.model.spec, outputs=outputs)
+        replace_head(start.model, outputs, rngs)
     return start._replace(class_names=labels.names)

@@ -16,8 +16,10 @@ from detect_jax.checkpoints.classifiers import (
     StoredClassifier,
     load_classifier,
     model_path,
+    replace_head,
     save_classifier,
 )
+from detect_jax.checkpoints.ports.family import IMAGENET
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError
 from detect_jax.core.store import RunStore
@@ -46,7 +48,6 @@ GROUPS = {
     )
     for glasses, smile in itertools.product((True, False), repeat=2)
 }
-_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _TEST_SHARE, _FEWEST = 0.25, 10
 _HIDDEN = 512  # as in the paper's head on SWAG
 
@@ -98,9 +99,8 @@ def trained(store: RunStore, config: ConfigDict, name: str, pool: Faces) -> Path
     hub, start = load_classifier(model_path(config.resnet)), store.path / "pretrained"
     if not hasattr(hub.model, "head"):
         raise InputError(f"{config.resnet} is a detector; give a classifier in `resnet`.")
-    hub.model.head = nnx.Linear(hub.model.head.in_features, 1, rngs=nnx.Rngs(0))
-    hub.model.spec = dataclasses.replace(hub.model.spec, outputs=1)
-    usual = {key: value for key, value in hub.preprocess.items() if key in _IMAGENET}
+    replace_head(hub.model, 1, nnx.Rngs(0))
+    usual = {key: value for key, value in hub.preprocess.items() if key in IMAGENET}
     save_classifier(StoredClassifier(hub.model, _resized(config.size) | usual), start)
     settings = {
         "experiment": "train_classifier",
@@ -140,7 +140,7 @@ def _head_on_backbone(config: ConfigDict, faces: Faces) -> StoredClassifier:
     def classifier(hidden: tuple[int, ...], weights: dict[str, np.ndarray]) -> StoredClassifier:
         whole = dataclasses.replace(spec, hidden=hidden, outputs=1)
         model = with_weights(lambda: ViT(whole, nnx.Rngs(0)), backbone | weights)
-        return StoredClassifier(model, _resized(spec.size) | _IMAGENET, CLASS_NAMES)
+        return StoredClassifier(model, _resized(spec.size) | IMAGENET, CLASS_NAMES)
 
     bare = system_of(
         classifier((), {"head.kernel": np.zeros((spec.width, 1)), "head.bias": np.zeros(1)})

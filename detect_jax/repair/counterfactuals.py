@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from detect_jax.core.errors import InputError
 from detect_jax.data import png
-from detect_jax.spaces.photos.album import Fit, Shape
+from detect_jax.spaces.photos.reading import Fit, Shape
 from detect_jax.suite.schema import column
 from detect_jax.suite.stored import Suite
 

@@ -14,7 +14,7 @@ from detect_jax.data.task_labels import labels_for_model
 from detect_jax.repair import mixture
 from detect_jax.repair.shortcuts import photo_run_of
 from detect_jax.repair.subject import Subject
-from detect_jax.spaces.photos.album import Shape
+from detect_jax.spaces.photos.reading import Shape
 from detect_jax.suite.reopening import stored_source
 
 _AT_ONCE = 32

@@ -13,7 +13,7 @@ from detect_jax.repair.cues import Cue, Move, moves_of, swapped
 from detect_jax.repair.examples import Chunk, Examples, Kind
 from detect_jax.repair.groups import cells_of
 from detect_jax.repair.matching import matched, matches
-from detect_jax.spaces.photos.album import Fit, Shape
+from detect_jax.spaces.photos.reading import Fit, Shape
 
 _PIXELS_AT_ONCE, _SWEPT = 2**22, 8
 

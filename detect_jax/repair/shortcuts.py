@@ -15,8 +15,9 @@ from detect_jax.data import png
 from detect_jax.data.dataset import Dataset
 from detect_jax.repair.counterfactuals import read_cases, swaps_of, usable
 from detect_jax.repair.cues import Cue
-from detect_jax.spaces.photos.album import Fit, Shape, fit_for, make_album
+from detect_jax.spaces.photos.album import make_album
 from detect_jax.spaces.photos.learning import Channels, photo_space, stored_channels
+from detect_jax.spaces.photos.reading import Fit, Shape, fit_for
 from detect_jax.spaces.photos.renderer import PhotoRenderer
 from detect_jax.spaces.photos.space import measured
 from detect_jax.suite import schema

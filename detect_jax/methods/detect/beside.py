@@ -14,10 +14,11 @@ from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.evidence.weighing import Weighed
 from detect_jax.methods.detect.joint.swapping import FIRST_SAMPLE, drawn
 from detect_jax.methods.detect.outlines import shrunk
-from detect_jax.methods.detect.photo_setup import SMALLEST_SIDE, photos_that_fit
+from detect_jax.methods.detect.photo_setup import photos_that_fit
 from detect_jax.methods.detect.stored_run import REAL
 from detect_jax.spaces.generator import LatentSpace
 from detect_jax.spaces.photos.album import Album, album_of
+from detect_jax.spaces.photos.reading import SMALLEST_SIDE
 from detect_jax.suite import schema
 from detect_jax.systems.system import device_part
 

@@ -15,7 +15,8 @@ from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.metrics.quality import coverage, quality_features
 from detect_jax.models.weights import fingerprint
 from detect_jax.spaces.generator import LatentSpace
-from detect_jax.spaces.photos.album import Album, stretched
+from detect_jax.spaces.photos.album import Album
+from detect_jax.spaces.photos.reading import stretched
 from detect_jax.suite.schema import column
 
 _AGREEMENT, _ACCURACY, _ANSWERED = 0.75, 0.8, 0.5  # the least shares that pass

@@ -2,21 +2,14 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
 
-from detect_jax.core.progress import progress_bar
-from detect_jax.data import pictures
 from detect_jax.data.dataset import Dataset, fixed_order
-from detect_jax.systems.preprocess import Preprocess
-
-Shape = tuple[int, int, int]
-Fit = Callable[[np.ndarray, Shape], np.ndarray]  # a picture of any size to one of this shape
+from detect_jax.spaces.photos.reading import Fit, Shape, read_photos
 
 FEWEST_IN_CLASS = 20
-_THREADS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,36 +62,6 @@ def _turns(classes: np.ndarray) -> np.ndarray:
         classes[by_class], classes[by_class]
     )
     return turns
-
-
-def fit_for(steps: Preprocess) -> Fit:
-    """Crops only where the model would."""
-    crops = steps.size and steps.fit.startswith("crop") and not steps.rows
-    return pictures.fitted if crops else stretched
-
-
-def stretched(pixels: np.ndarray, shape: Shape) -> np.ndarray:
-    same_size = pixels.shape[:2] == shape[:2]
-    return pictures.fitted(pixels if same_size else pictures.stretched(pixels, shape[:2]), shape)
-
-
-def read_photos(
-    dataset: Dataset, rows: np.ndarray, shape: Shape, fit: Fit
-) -> tuple[np.ndarray, np.ndarray]:
-    """uint8 [n, h, w, c], and bool [rows]: those that are not damaged."""
-    pixels, readable = np.empty((len(rows), *shape), np.uint8), np.zeros(len(rows), bool)
-
-    def read(row: int) -> np.ndarray | None:
-        picture = dataset.intact_picture(row)
-        return None if picture is None else fit(picture, shape)
-
-    count = 0
-    with ThreadPoolExecutor(_THREADS) as pool, progress_bar("Reading photos", len(rows)) as advance:
-        for place, photo in enumerate(pool.map(read, rows)):
-            if photo is not None:
-                pixels[count], readable[place], count = photo, True, count + 1
-            advance(1)
-    return pixels[:count], readable
 
 
 def make_album(

@@ -19,7 +19,7 @@ from detect_jax.core.words import listed
 from detect_jax.metrics.threshold import otsu
 from detect_jax.models.weights import Weights, fingerprint
 from detect_jax.spaces.channels import ChannelGroup, StyleSpace
-from detect_jax.spaces.photos.album import Album, Shape
+from detect_jax.spaces.photos.album import Album
 from detect_jax.spaces.photos.border import Border, learn_border
 from detect_jax.spaces.photos.components import Components, learn_components
 from detect_jax.spaces.photos.differences import Differences, learn_differences
@@ -32,6 +32,7 @@ from detect_jax.spaces.photos.marks import Marks
 from detect_jax.spaces.photos.operators import VIGNETTE, regional_operators
 from detect_jax.spaces.photos.own import OwnChannel, own_channel
 from detect_jax.spaces.photos.paint import Paint, learn_paint
+from detect_jax.spaces.photos.reading import Shape
 from detect_jax.spaces.photos.renderer import PhotoRenderer, Slot
 from detect_jax.spaces.photos.space import PhotoSpace, measured
 

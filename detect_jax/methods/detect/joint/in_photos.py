@@ -13,7 +13,7 @@ from detect_jax.methods.detect.evidence.weighing import SAME_CUE, Weighed, sides
 from detect_jax.methods.detect.joint.swapping import Pool, at_both_ends, small_images
 from detect_jax.methods.detect.joint.verdicts import Examined
 from detect_jax.metrics.threshold import otsu
-from detect_jax.spaces.photos.album import stretched
+from detect_jax.spaces.photos.reading import stretched
 
 _LEGIBLE = 0.9  # the accuracy on unseen generated images from which a measure can clear a cue
 _FOLDS = 4

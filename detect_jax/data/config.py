@@ -1,13 +1,17 @@
 """The `data` section, and the data set that it describes."""
 
+import dataclasses
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax.core.errors import InputError
 from detect_jax.core.overrides import require_set
 from detect_jax.core.words import listed
-from detect_jax.data.dataset import Dataset
+from detect_jax.data import notes, splits
+from detect_jax.data.dataset import Dataset, class_key
 from detect_jax.data.sources import open_dataset
 
 _LISTS = ("columns", "classes")
@@ -25,6 +29,54 @@ def data_section() -> dict[str, Any]:
 def dataset_from(config: ConfigDict, section: str = "data") -> Dataset:
     require_set(config, f"{section}.path", "images/")
     return open_dataset(**source_in(config[section]))
+
+
+def test_split_from(config: ConfigDict, train: Dataset | None = None) -> Dataset | None:
+    """The labelled test split beside the training split that `data` names, with its classes.
+
+    It is None, without a note, if there is no such split or it cannot be read.
+
+    Args:
+        train: What `dataset_from(config)` gave, which saves opening it again.
+    """
+    source = source_in(config.data)
+    asked = splits.asked_for(source["split"])
+    if source["path"] is None or list(map(splits.kind_of, asked)) != ["train"]:
+        return None
+    try:
+        with notes.silenced():
+            train = open_dataset(**source) if train is None else train
+            test = open_dataset(**source | {"split": "test", "classes": ()})
+    except InputError:
+        return None
+    return _labelled_like(test, train) if _are_apart(test, train) else None
+
+
+def _are_apart(one: Dataset, other: Dataset) -> bool:
+    """A source without splits gives the same images for any."""
+    if one.file_names and other.file_names:
+        return set(map(one.name, range(len(one)))).isdisjoint(map(other.name, range(len(other))))
+    nothing = np.zeros(0, int)
+    return not (one.stamp and other.stamp) or one.stamp(nothing) != other.stamp(nothing)
+
+
+def _labelled_like(test: Dataset, train: Dataset) -> Dataset | None:
+    """Without the images of classes that `train` lacks."""
+    own, wanted = test.labels, train.labels
+    if own is None or wanted is None or own.are_attributes != wanted.are_attributes:
+        return None
+    if own.names == wanted.names:
+        return dataclasses.replace(test, labels=wanted._replace(values=own.values))
+    if own.are_attributes:
+        return None
+    place = {class_key(name): at for at, name in enumerate(wanted.names)}
+    if set(wanted.names) <= set(own.names):  # `a` and `A` may be two classes
+        places = [wanted.names.index(name) if name in wanted.names else -1 for name in own.names]
+    else:
+        places = [place.get(class_key(name), -1) for name in own.names]
+    values = np.array(places, np.int32)[own.values]
+    test = dataclasses.replace(test, labels=wanted._replace(values=values))
+    return test.subset(np.flatnonzero(values >= 0)) if (values >= 0).any() else None
 
 
 def source_in(data: ConfigDict) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Tells the user what a reader took, and what it left out."""
 
+import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from detect_jax.core import guesses
 from detect_jax.core.words import some_of
 from detect_jax.data import run_record
 from detect_jax.data.dataset import Dataset
@@ -12,6 +14,18 @@ from detect_jax.data.dataset import Dataset
 _NAMED = 10
 
 logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For a second look at data whose notes the user has had."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        with guesses.recording():
+            yield
+    finally:
+        logging.disable(before)
 
 
 def note_left_out(names: Sequence[str], source: object, why: str) -> None:

@@ -46,7 +46,8 @@ def test_split_from(config: ConfigDict, train: Dataset | None = None) -> Dataset
     try:
         with notes.silenced():
             train = open_dataset(**source) if train is None else train
-            test = open_dataset(**source | {"split": "test", "classes": ()})
+            source.update(split="test", classes=())
+            test = open_dataset(**source)
     except InputError:
         return None
     return _labelled_like(test, train) if _are_apart(test, train) else None

@@ -15,8 +15,6 @@ from detect_jax.core.fingerprints import agrees, matches
 from detect_jax.core.overrides import jsonable
 from detect_jax.core.store import MANIFEST, RunStore
 
-DATA_READER = 2  # rises when the same folder comes to be read as other images or classes
-
 logger = logging.getLogger(__name__)
 
 
@@ -45,12 +43,7 @@ def begin_run(
         return is_history or setting in mutable or in_section
 
     devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
-    made_with = {
-        "detect_jax": _version(),
-        "jax": jax.__version__,
-        "devices": devices,
-        "data_reader": data_reader(store),
-    }
+    made_with = {"detect_jax": _version(), "jax": jax.__version__, "devices": devices}
     started = {"folder": Path.cwd(), "workdir": store.path}  # what the config's paths lead from
     manifest = jsonable({"config": config, **identity, "made_with": made_with, "started": started})
     manifest = _under_stored_hashes(store, manifest) | {"guesses": guesses.made()}
@@ -87,13 +80,6 @@ def _under_stored_hashes(store: RunStore, manifest: dict[str, Any]) -> dict[str,
         )
     both = {"hashes": hashes, "newer_hashes": todays}
     return manifest | {name: each for name, each in both.items() if each}
-
-
-def data_reader(store: RunStore) -> int:
-    """The version that the run's stored results were made with."""
-    if not ((store.path / MANIFEST).exists() and store.has_results()):
-        return DATA_READER
-    return store.manifest().get("made_with", {}).get("data_reader", 1)
 
 
 def _version() -> str:

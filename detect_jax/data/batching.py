@@ -11,7 +11,6 @@ import numpy as np
 
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError
-from detect_jax.core.fingerprints import Fingerprint
 from detect_jax.core.progress import progress_bar
 from detect_jax.data import run_record
 from detect_jax.data.dataset import Dataset
@@ -123,7 +122,7 @@ def _tried(dataset: Dataset, indices: np.ndarray, shape: Shape) -> int:
     return len(indices)
 
 
-def dataset_fingerprint(dataset: Dataset) -> Fingerprint:
+def dataset_fingerprint(dataset: Dataset) -> str:
     """A hash of the labels with their names, and of the images as far as that is quick."""
     digest, labels = hashlib.sha256(str(len(dataset)).encode()), dataset.labels
     if labels is not None:
@@ -137,14 +136,4 @@ def dataset_fingerprint(dataset: Dataset) -> Fingerprint:
             digest.update(
                 b"" if picture is None else f"{picture.shape}".encode() + picture.tobytes()
             )
-    return Fingerprint(digest.hexdigest(), lambda: _thumbnail_hash(dataset))
-
-
-def _thumbnail_hash(dataset: Dataset) -> str:
-    """What runs of the first data reader are stored under."""
-    spread = np.linspace(0, len(dataset) - 1, 32).astype(int)
-    digest = hashlib.sha256(read_intact(dataset, spread, _TINY)[1].images.tobytes())
-    digest.update(str(len(dataset)).encode())
-    if dataset.labels is not None:
-        digest.update(dataset.labels.values.tobytes())
     return digest.hexdigest()

@@ -2,7 +2,6 @@
 
 import collections
 import logging
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -53,15 +52,6 @@ def folder_classes(
     classes = [folders[index][level] for index in inside]
     labels = class_labels(classes, apart=_alike_siblings([names[i] for i in inside]))
     return np.array(inside)[is_taken], labels._replace(values=labels.values[is_taken])
-
-
-def plain_classes(names: Sequence[str]) -> Labels | None:
-    """As the first reader took them: the first folders that differ, if all files are in one."""
-    folders = [name.split("/")[:-1] for name in names]
-    level = len(os.path.commonprefix(folders))  # noqa: RUF071
-    if any(len(each) <= level for each in folders):
-        return None
-    return class_labels([each[level] for each in folders])
 
 
 def _alike_siblings(names: Sequence[str]) -> set[str]:

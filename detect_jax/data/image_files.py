@@ -44,8 +44,7 @@ class ImageFiles:
         self.names: list[str] = []
         self.others: list[str] = []
         for name in sorted(self._on_disk.keys() | self._damaged.keys()):
-            is_new_kind = self._record.first_reader and name.lower().endswith(".avif")
-            if pictures.is_image_name(name) and not is_new_kind:
+            if pictures.is_image_name(name):
                 self.names.append(name)
             elif not pictures.is_hidden(name):
                 self.others.append(name)

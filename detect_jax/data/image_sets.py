@@ -1,7 +1,6 @@
 """Image files as a data set: where their labels come from."""
 
 import json
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -10,34 +9,24 @@ import numpy as np
 
 from detect_jax.core import limits
 from detect_jax.core.errors import InputError, first_line
-from detect_jax.data import run_record, splits
 from detect_jax.data.array_files import array_labels
 from detect_jax.data.dataset import Dataset, Labels
-from detect_jax.data.folder_layout import folder_classes, in_split, plain_classes
+from detect_jax.data.folder_layout import folder_classes, in_split
 from detect_jax.data.image_files import FORMATS, ImageFiles
 from detect_jax.data.label_table import read_label_table
 from detect_jax.data.notes import note_left_out
 
 _NVIDIA_LABELS = "dataset.json"
 
-logger = logging.getLogger(__name__)
-
 
 def open_images(
     source: Path, table: Path | None, columns: Sequence[str], split: str, white: float | None
 ) -> Dataset:
     """Labels come from `table`, else from NVIDIA's dataset.json, else from the folders."""
-    files, is_plain = ImageFiles(source, white), run_record.current().first_reader
-    listing = None if table or is_plain else _nvidia_listing(files)
+    files = ImageFiles(source, white)
+    listing = None if table else _nvidia_listing(files)
     used = (listing and listing[0], table and os.path.relpath(table, source))
     note_left_out([name for name in files.others if name not in used], source, f"not {FORMATS}")
-    if is_plain:
-        split = splits.NONE
-        logger.info(
-            "This run goes on reading %s as it began: all images, with the first folders that "
-            "differ as classes. A new --workdir also knows splits and dataset.json.",
-            source,
-        )
     stated: tuple[np.ndarray, Labels | None]
     if table is not None:
         stated = read_label_table(
@@ -45,8 +34,6 @@ def open_images(
         )
     elif listing is not None:
         stated = _nvidia_labels(files, *listing)
-    elif is_plain:
-        return files.dataset(np.arange(len(files.names)), plain_classes(files.names))
     else:
         return files.dataset(*folder_classes(files.names, split, source))
     taken, _ = in_split([files.names[position] for position in stated[0]], split, source)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from detect_jax.core import files, hosts
-from detect_jax.core.manifest import DATA_READER, data_reader
 from detect_jax.core.store import RunStore
 
 FOLDER = "left_out"
@@ -25,7 +24,6 @@ class RunRecord:
 
     store: RunStore | None = None
     resumes: bool = False
-    first_reader: bool = False  # it knew no splits, and checked no class order
 
     def damaged(self, source: Path) -> dict[str, dict[str, Any]]:
         """By name, the `size` and `sum` that the damaged files of `source` had."""
@@ -66,7 +64,7 @@ def recording(store: RunStore) -> Iterator[None]:
     if not (resumes := store.has_results()) and hosts.is_leader():
         for stale in damaged():
             stale.unlink()
-    token = _current.set(RunRecord(store, resumes, data_reader(store) < DATA_READER))
+    token = _current.set(RunRecord(store, resumes))
     try:
         yield
     finally:

@@ -10,7 +10,6 @@ from detect_jax.checkpoints.classifiers import load_classifier, model_path, save
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.store import RunStore
-from detect_jax.data import run_record
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
 from detect_jax.models.weights import fingerprint, weights_of
@@ -41,7 +40,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         raise InputError("training.head_only needs a model to start from; set classifier.path.")
     dataset, path = dataset_from(config), config.classifier.path
     stored = load_classifier(model_path(path)) if path else None
-    if stored and not run_record.current().first_reader:  # a stored state keeps its class order
+    if stored:
         dataset = in_the_heads_order(dataset, stored, settings.batch_size)
     training, validation, labels = splits_from(config, dataset)
     start = classifier_from(config, labels, stored)

@@ -10,12 +10,10 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.checkpoints.model_folder import weights_in
-from detect_jax.core.added_settings import settle_added
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.files import file_hash
-from detect_jax.core.fingerprints import Fingerprint
 from detect_jax.core.http_client import JsonClient, require_plain_url
-from detect_jax.core.overrides import require_set
+from detect_jax.core.overrides import assign, require_set
 from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
 from detect_jax.core.words import listed
@@ -122,17 +120,17 @@ def judge_from(
     if kind == "endpoint" and section.mode == "single":
         return ConfiguredJudge(SingleImageJudge(_chat(section, cache), question), identity)
     if kind == "endpoint":
-        usual = "presence" if config.get("paper") else "change"
-        settle_added(config, store, "judge.question", former="change", usual=usual)
+        if section.question is None:
+            assign(config, "judge.question", "presence" if config.get("paper") else "change")
         comparing = LanguageJudge(_chat(section, cache), question, section.question)
         return ConfiguredJudge(comparing, identity)
     prompts, phrases = [str(text) for text in listed(section.prompts)], listed(section.vocabulary)
     grouped = all(isinstance(each, list | tuple) for each in phrases)
     vocabulary = [list(map(str, group)) for group in (phrases if grouped else [phrases]) if group]
     margin = 1.0 if section.min_margin is None else section.min_margin
-    embedder, by_name = siglip.Embedder(name, cache), identity
+    embedder = siglip.Embedder(name, cache)
     if weights := weights_in(Path(name)):  # a folder may move
-        identity = Fingerprint(fingerprint((), f"{file_hash(weights)} {question}"), lambda: by_name)
+        identity = fingerprint((), f"{file_hash(weights)} {question}")
     return ConfiguredJudge(
         siglip.SiglipJudge(embedder, question, prompts, vocabulary, section.threshold, margin),
         identity,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from detect_jax.core.added_settings import settle_added
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.overrides import model_name, require_set
@@ -92,7 +91,6 @@ def harness_from(
     config: ConfigDict, store: RunStore, model: tuple[System, Task], samples: np.ndarray
 ) -> tuple[Harness, dict[str, Any]]:
     """Tries the model and the judge on samples [n, h, w, c]. Returns the parts' hashes too."""
-    settle_added(config, store, "task.rule", former="threshold", usual="threshold")
     (system, task), (_, height, width, channels) = model, samples.shape
     task, shape = fitted_task(task, system, config.system, samples), (height, width, channels)
     chosen = judge.judge_from(config, store, samples, system)

@@ -10,7 +10,6 @@ from ml_collections import ConfigDict
 from detect_jax.core.batches import images_per_batch
 from detect_jax.core.errors import InputError
 from detect_jax.core.tasks import Task
-from detect_jax.data import run_record
 from detect_jax.data.batching import Shape, read_batch, some_pictures
 from detect_jax.data.dataset import Dataset, fixed_order
 from detect_jax.data.task_labels import as_predictions, labels_for_model
@@ -69,9 +68,7 @@ class DataSeeds:
         samples = self.samples()
         task = fitted_task(task, system, section, samples)
         labels = self.labels(task, task.read(system(samples)).shape[1])
-        # Seeds that are stored with unchecked labels keep their meaning.
-        is_unchecked = section.get("checks") is False or run_record.current().first_reader
-        if is_unchecked or np.isnan(labels).all():
+        if section.get("checks") is False or np.isnan(labels).all():
             return labels
 
         def values(images: np.ndarray) -> np.ndarray:

@@ -1,9 +1,5 @@
 """Knows a model by its answers to a few images, where its weights or its code cannot be seen."""
 
-import functools
-import hashlib
-from collections.abc import Callable
-
 import numpy as np
 
 from detect_jax.core.fingerprints import Fingerprint
@@ -24,12 +20,11 @@ def host_system(
 
 def _fingerprint(system: System, image_shape: tuple[int, ...]) -> str:
     weights = fingerprint(getattr(system._host, "weights", list)())
-    earlier = functools.partial(_largest_outputs, system, image_shape)
-    return answers_fingerprint(system, image_shape, weights, earlier)
+    return answers_fingerprint(system, image_shape, weights)
 
 
 def answers_fingerprint(
-    system: System, image_shape: tuple[int, ...], weights_hash: str, earlier: Callable[[], str]
+    system: System, image_shape: tuple[int, ...], weights_hash: str
 ) -> Fingerprint:
     """The numbers are stored and compared within a tolerance: no rounding is safe from noise."""
     readout, samples = system._trial or (None, None)
@@ -48,7 +43,7 @@ def answers_fingerprint(
         return bool(distance <= _TOLERANCE * np.linalg.norm(numbers) + 4 * noise)
 
     text = " ".join([weights, *(f"{x:.6g}" for x in numbers)])
-    return Fingerprint(text, earlier, near)
+    return Fingerprint(text, near=near)
 
 
 def fixed_inputs(system: System, shape: tuple[int, ...]) -> np.ndarray:
@@ -65,11 +60,3 @@ def _summary(values: np.ndarray) -> np.ndarray:
     return np.array(
         [flat @ np.random.RandomState(seed).standard_normal(len(flat)) for seed in range(_NUMBERS)]
     )
-
-
-def _largest_outputs(system: System, image_shape: tuple[int, ...]) -> str:
-    """The hash that the first release stored."""
-    image = np.random.RandomState(0).rand(1, *image_shape)
-    answer = np.nan_to_num(with_readout(system, None)(image)).ravel()
-    largest = answer[np.argsort(-np.abs(answer), kind="stable")[:4]]
-    return hashlib.sha256(str([f"{x:.1e}" for x in sorted(largest)]).encode()).hexdigest()

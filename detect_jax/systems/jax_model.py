@@ -9,7 +9,6 @@ import numpy as np
 from flax import nnx
 from jax.tree_util import Partial
 
-from detect_jax.core.fingerprints import Fingerprint
 from detect_jax.models.weights import fingerprint, trace_fingerprint
 from detect_jax.systems.answers import answers_fingerprint, fixed_inputs, host_system
 from detect_jax.systems.preprocess import Preprocess
@@ -56,9 +55,9 @@ def _fingerprint(system: System, image_shape: tuple[int, ...]) -> str:
         return trace_fingerprint(traced)
     numbers = fingerprint(weights)
     if (module := part.module) is None:
-        return answers_fingerprint(system, image_shape, numbers, lambda: numbers)
+        return answers_fingerprint(system, image_shape, numbers)
     settings = f"{numbers} {_changed_fields(part.preprocess)} {_settings_of(module)}"
-    return Fingerprint(fingerprint((), settings), lambda: numbers)
+    return fingerprint((), settings)
 
 
 def _settings_of(module: nnx.Module) -> Any:

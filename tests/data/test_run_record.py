@@ -1,6 +1,5 @@
-"""Runs on folders that are damaged, change, or were begun by the first release."""
+"""Runs on folders that are damaged, or change."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -10,7 +9,7 @@ import pytest
 from PIL import Image
 
 import detect_jax as dj
-from detect_jax.data.batching import dataset_fingerprint, read_batch
+from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.dataset import fixed_order
 from detect_jax.data.sources import open_dataset
 from tests import toys
@@ -72,22 +71,6 @@ def test_training_skips_a_damaged_image_and_resumes_once_it_is_gone(tmp_path, ca
     assert summary_of(tmp_path / "parts") == summary_of(tmp_path / "whole")
     (root / names[5]).unlink()
     assert train(tmp_path / "parts", root, 4) == 2
-
-
-def test_a_run_of_the_first_release_keeps_its_reading(tmp_path):
-    root = write(tmp_path / "data", "train", "val")
-    assert train(tmp_path / "out", root, 1, data__split="none") == 0
-    dataset = open_dataset(root, split="none")
-    thumbnails = read_batch(dataset, np.linspace(0, 79, 32).astype(int), (16, 16, 3)).images
-    released = thumbnails.tobytes() + b"80" + np.repeat([0, 1], 40).astype("i4").tobytes()
-    manifest = json.loads((path := tmp_path / "out/manifest.json").read_text())
-    manifest["hashes"]["data"] = hashlib.sha256(released).hexdigest()
-    manifest["config"]["data"]["split"] = "train"
-    del manifest["made_with"]["data_reader"]
-    path.write_text(json.dumps(manifest))
-    for epochs in (2, 3):
-        assert train(tmp_path / "out", root, epochs) == 0
-    assert summary_of(tmp_path / "out")["class_names"] == ["train", "val"]
 
 
 def test_latin_1_names(tmp_path):

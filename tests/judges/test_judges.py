@@ -9,7 +9,6 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_image
@@ -313,7 +312,7 @@ def test_a_real_server_with_smolvlm(tmp_path):
     assert all(entry["input_tokens"] > 60 and entry["answer"][0] for entry in stored)
 
 
-def test_the_paper_asks_about_presence_and_an_earlier_run_keeps_its_question(tmp_path):
+def test_the_paper_asks_about_presence(tmp_path):
     def asked(folder, paper, **section):
         texts = []
 
@@ -330,9 +329,3 @@ def test_the_paper_asks_about_presence_and_an_earlier_run_keeps_its_question(tmp
     presence, change = asked(tmp_path / "a", True), asked(tmp_path / "b", False)
     assert "is present" in presence and "reshape" not in presence and "reshape" in change
     assert asked(tmp_path / "c", False, question="presence") == presence
-    earlier = RunStore(tmp_path / "earlier")
-    earlier.write_json("manifest.json", {"config": {"judge": {"mode": "compare"}}})
-    earlier.write_shard("mining", "0", {"cases": pa.table({"seed": [0]})})
-    assert asked(earlier.path, True) == change
-    with pytest.raises(dj.InputError, match=r"judge\.question was 'change'"):
-        asked(earlier.path, True, question="presence")

@@ -99,7 +99,6 @@ def test_a_siglip_folder_is_known_by_its_weights_wherever_it_lies(tmp_path, monk
         config.judge.update(kind="siglip", task="hats", model=str(folder))
         identities.append(judge_from(config, RunStore(tmp_path), None).identity)
     assert identities[0] == identities[1] != identities[2]
-    assert identities[0].earlier() != identities[1].earlier()
 
 
 def test_a_link_in_a_run_leads_no_write_outside_it(project, tmp_path):

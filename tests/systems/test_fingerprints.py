@@ -1,8 +1,5 @@
-"""Other answers never pass for the same run, and runs under the first release's hashes resume."""
+"""Other answers never pass for the same run."""
 
-import hashlib
-
-import jax
 import numpy as np
 import pytest
 from flax import nnx
@@ -16,33 +13,24 @@ from detect_jax.core.task_settings import make_task
 from detect_jax.models.presets import freshly_drawn
 from detect_jax.models.resnet import ResNet, ResNetSpec
 from detect_jax.models.weights import fingerprint, weights_of
-from detect_jax.systems.system import device_part, system_fingerprint
+from detect_jax.systems.system import system_fingerprint
 from tests import servers, toys
 from tests.systems.test_checks import SAMPLES, fitted
 from tests.systems.test_contract import InFlax, in_numpy
 
 
-def begin(folder, stored):
+def begin(folder, system):
     """Starts or resumes a run that has results."""
-    stored = stored if isinstance(stored, str) else system_fingerprint(stored, toys.SHAPE)
+    stored = system_fingerprint(system, toys.SHAPE)
     begin_run(RunStore(folder), ConfigDict(), {"hashes": {"system": stored}}, ())
     (folder / "shards/mining/0").mkdir(parents=True, exist_ok=True)
 
 
-def released(system):
-    """What the first release stored of a model whose weights it could not see."""
-    answer = system(np.random.RandomState(0).rand(1, *toys.SHAPE)).ravel()
-    largest = sorted(answer[np.argsort(-np.abs(answer))[:4]])
-    return hashlib.sha256(str([f"{x:.1e}" for x in largest]).encode()).hexdigest()
-
-
 def assert_told_apart(folder, first, again, other):
-    begin(folder / "old", released(first))
-    for run in (folder / "old", folder / "new"):
-        begin(run, first)
-        begin(run, again)
-        with pytest.raises(dj.InputError, match="holds another run"):
-            begin(run, other)
+    begin(folder, first)
+    begin(folder, again)
+    with pytest.raises(dj.InputError, match="holds another run"):
+        begin(folder, other)
 
 
 @pytest.mark.parametrize("sees_noise", [True, False])
@@ -58,7 +46,6 @@ def test_served_detectors_that_differ_in_confidence(tmp_path, sees_noise):
 
     with detector(0.62) as (a, _), detector(0.62001) as (b, _), detector(0.72) as (c, _):
         systems = [fitted(f"{url}/v2/models/m", make_task("detection"))[1] for url in (a, b, c)]
-        assert released(systems[0]) == released(systems[2])
         assert_told_apart(tmp_path, *systems)
 
 
@@ -92,7 +79,6 @@ def test_pytorch_detectors_that_differ_in_confidence(torch, tmp_path, place):
             )
 
     systems = [fitted(Detector(each), make_task("detection"))[1] for each in (0.62, 0.62, 0.72)]
-    assert released(systems[0]) == released(systems[2])
     assert_told_apart(tmp_path, *systems)
 
 
@@ -121,7 +107,4 @@ def test_the_same_weights_in_another_network(tmp_path):
         (dj.load_system(toys.model()), dj.load_system(doubled)),
     ]
     for number, (first, other) in enumerate(pairs):
-        begin(run := tmp_path / str(number), fingerprint(jax.tree.leaves(device_part(first))))
-        begin(run, first)
-        with pytest.raises(dj.InputError, match="holds another run"):
-            begin(run, other)
+        assert_told_apart(tmp_path / str(number), first, first, other)

@@ -10,10 +10,9 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import InputError, require_choice, require_positive
-from detect_jax.core.fingerprints import matches
 from detect_jax.core.hosts import hosts_section
 from detect_jax.core.overrides import require_set
-from detect_jax.core.store import MANIFEST, RunStore, flattened
+from detect_jax.core.store import RunStore
 from detect_jax.core.task_settings import make_task
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section
@@ -128,7 +127,7 @@ def load(
     prober = Prober(space, system, **engine)
     samples = prober.render(space.styles(np.arange(count)))
     harness, hashes = harness_from(config, store, (system, task), samples)
-    settings = _with_screening_for(system, settings, _earlier_choice(store, hashes["system"]))
+    settings = _with_screening_for(system, settings)
     replace_system(prober, harness.system)
     if not settings.paper:
         harness.task = harness.task.by_margin()
@@ -217,24 +216,14 @@ def _within_range(settings: DetectSettings) -> DetectSettings:
     )
 
 
-def _earlier_choice(store: RunStore, system_hash: str) -> str | None:
-    """What "auto" came to in the stored run. An ONNX graph may have gained gradients since."""
-    stored = flattened(store.manifest()) if (store.path / MANIFEST).exists() else {}
-    was_automatic = stored.get("config.screening.method") == "auto"
-    same_model = matches(stored.get("hashes.system"), system_hash)
-    return stored.get("resolved.screening") if was_automatic and same_model else None
-
-
-def _with_screening_for(
-    system: System, settings: DetectSettings, earlier: str | None
-) -> DetectSettings:
+def _with_screening_for(system: System, settings: DetectSettings) -> DetectSettings:
     name = settings.screening.method
     if name == "auto":
-        by_gradients = system.has_gradients and earlier != "finite_difference"
         # Summed over seeds, one gradient ranks channels nearly as ten draws do.
         noise = settings.screening.samples, settings.screening.sigma
         smooth = settings.exhaustive or noise != (Screening.samples, Screening.sigma)
-        name = ("smoothgrad" if smooth else "gradient") if by_gradients else "finite_difference"
+        by_gradients = "smoothgrad" if smooth else "gradient"
+        name = by_gradients if system.has_gradients else "finite_difference"
     if name in ("gradient", "smoothgrad") and not system.has_gradients:
         raise InputError(
             f"screening.method={name} needs gradients, and this model is a black box. "

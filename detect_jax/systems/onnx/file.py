@@ -16,7 +16,6 @@ from detect_jax.checkpoints import containers
 from detect_jax.core import limits
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import file_hash
-from detect_jax.core.fingerprints import Fingerprint
 
 GRAPH_BYTES = 2**31  # protobuf's own limit
 NODES = 200_000
@@ -82,7 +81,7 @@ def onnx_fingerprint(path: Path, data_files: dict[str, Path]) -> str:
     if not data_files:
         return graph
     hashes = [graph, *(file_hash(data_files[name]) for name in sorted(data_files))]
-    return Fingerprint(hashlib.sha256("".join(hashes).encode()).hexdigest(), lambda: graph)
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def _parts(message: Message) -> Iterator[Message]:

@@ -1,7 +1,5 @@
 """Weights that lie beside a graph: they are found, hashed, and never sought outside its folder."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
@@ -91,7 +89,7 @@ def test_a_graph_with_its_weights_inside_is_known_by_its_file(tmp_path):
     assert fingerprint(path) == file_hash(path)
 
 
-def test_a_run_refuses_new_weights_and_resumes_under_the_graphs_own_hash(tmp_path):
+def test_a_run_refuses_new_weights_beside_the_same_graph(tmp_path):
     def write(seed):
         model = onnx.load(toys.write_onnx(tmp_path / "m.onnx", seed))
         (tmp_path / "m.data").unlink(missing_ok=True)
@@ -104,11 +102,6 @@ def test_a_run_refuses_new_weights_and_resumes_under_the_graphs_own_hash(tmp_pat
     write(1)
     with pytest.raises(dj.InputError, match=r"another run: hashes\.system"):
         dj.run(config, tmp_path / "run")
-    write(0)
-    manifest = json.loads((tmp_path / "run/manifest.json").read_text())
-    manifest["hashes"]["system"] = file_hash(tmp_path / "m.onnx")
-    (tmp_path / "run/manifest.json").write_text(json.dumps(manifest))
-    assert dj.run(config | {"seeds": 3}, tmp_path / "run")["stages"]["seeds"]["queries"] == 3
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -134,16 +134,15 @@ def test_the_fingerprint_is_the_same_in_both_runtimes(tmp_path):
         dj.load_system(path, runtime="onnx-runtime")
 
 
-def test_a_run_has_gradients_unless_it_was_begun_without(tmp_path):
-    def screening_of(folder, seeds=2, **system):
+def test_a_run_has_gradients_unless_the_runtime_has_none(tmp_path):
+    def screening_of(folder, **system):
         system["model"] = judge = tmp_path / "m.onnx"
         judge = {"model": judge, "runtime": system.get("runtime")}
-        dj.run(toys.config(system=system, judge=judge, seeds=seeds), tmp_path / folder)
+        dj.run(toys.config(system=system, judge=judge, seeds=2), tmp_path / folder)
         return json.loads((tmp_path / folder / "manifest.json").read_text())["resolved"][
             "screening"
         ]
 
     toys.write_onnx(tmp_path / "m.onnx")
     assert screening_of("new") == "smoothgrad"
-    assert screening_of("old", runtime="onnxruntime") == "finite_difference"
-    assert screening_of("old", seeds=3) == screening_of("old", seeds=4) == "finite_difference"
+    assert screening_of("opaque", runtime="onnxruntime") == "finite_difference"

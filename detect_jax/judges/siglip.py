@@ -4,25 +4,19 @@ import base64
 import functools
 import time
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from detect_jax.checkpoints import model_folder
-from detect_jax.core import hosts
 from detect_jax.core.batches import slices
-from detect_jax.core.errors import InputError, first_line
-from detect_jax.core.extras import import_extra
-from detect_jax.core.files import existing_path
+from detect_jax.core.errors import InputError
 from detect_jax.core.tasks import Binary, Multiclass
 from detect_jax.data import png
+from detect_jax.encoders import siglip
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.judges.question import Question
 
-DEFAULT_MODEL = "hf:google/siglip-base-patch16-224"
-_TOKENIZER_FILES = ("tokenizer*.json", "*.model", "special_tokens_map.json")
+DEFAULT_MODEL = siglip.DEFAULT_MODEL
 _COLOURS = (
     *("a red", "an orange", "a yellow", "a green", "a blue", "a purple", "a grey", "a brown"),
     *("a black", "a white"),
@@ -35,47 +29,22 @@ _VOCABULARY = (
     ["a blur", "sharp detail", "a pattern", "a plain surface"],
     ["a wide shape", "a narrow shape", "a close-up", "a distant view"],
 )
-_BATCH = 8
+_BATCH = 32
 # In logits. Some pair of phrases always fits best, even for a change that none describes.
 _CLEAR_GAIN = 2.5
 
 
 class Embedder:
-    """Unit vectors for texts, and for images, which are kept on disk."""
+    """Unit vectors for texts, and for images, which are kept with the run."""
 
     def __init__(self, name: str, cache: AnswerCache) -> None:
-        self._transformers = import_extra("transformers", "siglip", "The SigLIP judge")
-        self._torch = import_extra("torch", "siglip", "The SigLIP judge")
-        on_hub = name.startswith(model_folder.HUB_PREFIX)
-        folder = model_folder.download(name, _TOKENIZER_FILES) if on_hub else Path(name)
-        self._folder, self._name, self._cache = existing_path(folder, "SigLIP folder"), name, cache
-
-    @functools.cached_property
-    def _parts(self) -> tuple[Any, Any]:
-        library, local = self._transformers, {"local_files_only": True, "trust_remote_code": False}
-        library.utils.logging.set_verbosity_error()  # it warns of token ids that SigLIP never uses
-        try:
-            model = library.AutoModel.from_pretrained(self._folder, use_safetensors=True, **local)
-            processor = library.AutoProcessor.from_pretrained(self._folder, **local)
-            model.logit_scale  # noqa: B018
-        except (OSError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"Cannot load {self._name} as SigLIP ({first_line(error)}). Use {DEFAULT_MODEL}."
-            ) from error
-        return model.to(hosts.torch_device(self._torch)).eval(), processor
+        # In float32, so that a vote does not depend on the machine that casts it.
+        self._model = siglip.Siglip(name, "float32", cached=False)
+        self._name, self._cache = name, cache
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """[n, width], scaled so that the product with an image's vector is a logit."""
-        model, processor = self._parts
-        # SigLIP was trained on lower-case texts, all padded to one length.
-        tokens = processor(
-            text=[text.lower() for text in texts],
-            padding="max_length",
-            max_length=model.config.text_config.max_position_embeddings,
-            truncation=True,
-            return_tensors="pt",
-        )
-        return self._unit(model.text_model, tokens["input_ids"]) * model.logit_scale.exp().item()
+        return self._model.texts(texts) * self._model.scale
 
     def images(self, images: np.ndarray) -> np.ndarray:
         """[n, width] of images [n, h, w, c] in [0, 1]."""
@@ -83,20 +52,13 @@ class Embedder:
         stored = {key: self._cache.get(key) for key in dict.fromkeys(keys)}
         new = list({key: row for row, key in enumerate(keys) if stored[key] is None}.values())
         for part in slices(len(new), _BATCH):
-            (model, processor), started = self._parts, time.perf_counter()
-            pictures = [png.to_picture(images[row]).convert("RGB") for row in new[part]]
-            pixels = processor(images=pictures, return_tensors="pt")["pixel_values"]
-            vectors = self._unit(model.vision_model, pixels)
-            seconds = (time.perf_counter() - started) / len(pictures)
+            started = time.perf_counter()
+            vectors = self._model.images(png.to_bytes(images[new[part]]))
+            seconds = (time.perf_counter() - started) / len(vectors)
             for row, vector in zip(new[part], vectors, strict=True):
                 stored[keys[row]] = base64.b64encode(vector.astype("<f4").tobytes()).decode()
                 self._cache.put(keys[row], stored[keys[row]], seconds=seconds)
         return np.stack([np.frombuffer(base64.b64decode(stored[key]), "<f4") for key in keys])
-
-    def _unit(self, tower: Any, inputs: Any) -> np.ndarray:
-        with self._torch.no_grad():
-            vectors = tower(inputs.to(self._parts[0].device)).pooler_output.float().cpu().numpy()
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 class SiglipJudge(ClassifierJudge):

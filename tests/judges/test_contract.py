@@ -1,17 +1,16 @@
 """One contract for every kind of judge. Each is asked whether an image is red."""
 
-from unittest import mock
-
-import jax
 import numpy as np
 import pytest
 
+from detect_jax.encoders.siglip import Siglip
 from detect_jax.judges import siglip
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.judges.base import Vote
 from detect_jax.judges.question import Question
 from detect_jax.judges.siglip import SiglipJudge
 from tests import servers, toys
+from tests.encoders import tiny
 from tests.judges.test_judges import judge, looks_at_redness
 
 RED, BLUE = np.eye(3, dtype="f")[[0, 2], None, None] * np.ones(toys.SHAPE, "f")
@@ -62,11 +61,12 @@ def test_a_change_gets_words_or_none_and_the_cost_is_declared(asked):
     assert asked.costly in (True, False)
 
 
-def test_siglip_goes_to_its_ranks_own_gpu(tmp_path, monkeypatch):
-    library = mock.MagicMock()
-    library.cuda.device_count.return_value = 4
-    monkeypatch.setattr(siglip, "import_extra", lambda *names: library)
-    monkeypatch.setattr(jax.distributed, "is_initialized", lambda: True)
-    monkeypatch.setenv("LOCAL_RANK", "2")
-    assert siglip.Embedder(str(tmp_path), AnswerCache(tmp_path))._parts
-    library.AutoModel.from_pretrained().to.assert_called_once_with("cuda:2")
+def test_siglip_embeds_an_image_once_for_a_run_and_scales_texts_to_logits(tmp_path):
+    folder, answers = tiny.write_siglip(tmp_path / "model"), AnswerCache(tmp_path)
+    model, photos = Siglip(folder, "float32", cached=False), tiny.photos(3)
+    siglip.Embedder(str(folder), answers).images(photos[:2] / 255)
+    embedder = siglip.Embedder(str(folder), answers)
+    logits = embedder.images(photos[[2, 0, 1, 2]] / 255) @ embedder.texts(["a hat"]).T
+    expected = model.scale * model.images(photos[[2, 0, 1, 2]]) @ model.texts(["a hat"]).T
+    toys.assert_close(logits, expected)
+    assert answers.usage()["calls"] == 3

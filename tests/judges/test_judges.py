@@ -265,9 +265,7 @@ def garments():
 
 @pytest.mark.hub
 @pytest.mark.slow
-@pytest.mark.torch
 def test_siglip_labels_sleeves_and_names_a_new_backdrop(tmp_path, garments):
-    needs.module("transformers")
     images, labels = garments
     names = {"class_names": ("short sleeves", "long sleeves")}
     asked = judge(tmp_path, names, kind="siglip", model=None, task="long sleeves")

@@ -24,6 +24,7 @@ PROMPTS = {
 }
 FIRST_SEED = 1_000_000  # far from the seeds that DETECT tests
 _SIDE, _AT_ONCE = 224, 8  # SigLIP sees no more
+_BATCH = 32
 SURE = 1.0  # nearer to zero than this, a logit gives no label
 
 
@@ -47,7 +48,7 @@ class Faces:
 
 def attribute_logits(embedder: Embedder, paths: list[Path]) -> dict[str, np.ndarray]:
     """For each attribute [n], positive where SigLIP finds it."""
-    parts = [embedder.images(png.read_all(paths[part])) for part in slices(len(paths), _AT_ONCE)]
+    parts = [embedder.images(png.read_all(paths[part])) for part in slices(len(paths), _BATCH)]
     return {
         name: np.concatenate(parts) @ np.diff(embedder.texts(prompts), axis=0)[0]
         for name, prompts in PROMPTS.items()

@@ -1,0 +1,1 @@
+"""Pretrained encoders in JAX: DINOv2 for an image's patches, and SigLIP for images and words."""

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from detect_jax.core import hosts, overrides
+from detect_jax.core import hosts, older_runs, overrides
 from detect_jax.core.compilation_cache import caching
 from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.files import PathLike
@@ -93,6 +93,8 @@ def run(config: ConfigDict | Mapping[str, Any], workdir: PathLike) -> dict[str, 
         'shortcut'
     """
     config, store = resolved(config), RunStore(workdir)
+    if config.experiment != "review":
+        older_runs.require_resumable(store)
     share_the_gpu()
     if "hosts" in config:
         hosts.connect(**config.hosts)
@@ -120,6 +122,7 @@ def dry_run(config: ConfigDict, workdir: PathLike) -> list[str]:
     config, store = resolved(config), RunStore(workdir)
     if not hasattr(module := module_of(config.experiment), "dry_run"):
         raise InputError(f"{config.experiment} has no dry run; leave --dry_run out.")
+    older_runs.require_resumable(store)
     share_the_gpu()
     with caching(), store.locked():
         return module.dry_run(config, store)

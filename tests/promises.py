@@ -1,12 +1,13 @@
-"""Adds to what tests/test_promises.py holds later releases to. It never takes anything away.
+"""Adds to what tests/test_promises.py holds later releases to. Run both at a release.
 
-python -m tests.promises surface    # after adding a public name, flag or key
-python -m tests.promises formats    # after raising a format version; it replaces no archive
+python -m tests.promises surface    # pins the names, flags and keys that the manual shows
+python -m tests.promises formats    # stores runs of a new format; it replaces no archive
 """
 
 import contextlib
 import inspect
-import json
+import re
+import shutil
 import sys
 import tempfile
 import zipfile
@@ -23,74 +24,58 @@ from tests import toys
 from tests.training.bars import write_bars
 
 RELEASED = Path(__file__).with_name("released")
-_NOT_PUBLIC = ("Generator", "Run", "System")  # their constructors
-# Pinned defaults that gave wrong answers, by key, with the reason. Their pins stay. Each is now
-# None, which a stored run and `paper` fill in as released.
-CORRECTED = {
-    "confidence.step": "a raw 10 leaves the data; steps now end with each channel's natural range",
-    "boundary.step": "it is counted in the same units as confidence.step",
-    "units": "it is 'range' unless a step is given, which keeps its raw size",
-    "exhaustive": "most queries did not bear on the finding, so only true still asks them all",
-    "screening.rgb": "colour and light live in the toRGB layers, so their shortcuts were missed",
-    **dict.fromkeys(
-        (
-            *("repair share", "repair training.head_only", "repair training.learning_rate"),
-            *("repair training.epochs", "repair training.patience"),
-        ),
-        "the paper's recipe undid almost nothing of a shortcut, so a recipe is now chosen",
-    ),
-}
+_ROOT = Path(__file__).parents[1]
+_MANUAL = ("README.md", "docs/guides/*.md", "docs/reference/*.md")
+_NO_CONSTRUCTOR = ("Generator", "InputError", "Run", "System")
+
+
+def public_names():
+    """By dotted name: what `dj.__all__` lists, and the members of its classes."""
+    names = {}
+    for name in dj.__all__:
+        names[name] = value = getattr(dj, name)
+        for member, inner in vars(value).items() if inspect.isclass(value) else ():
+            if not member.startswith("_") or member == "__call__":
+                names[f"{name}.{member}"] = inner
+    return names
 
 
 def surface():
-    """One line for each public name, argument, flag and setting."""
-    lines = [
-        f"flag --{flag.name}={flag.default}" for flag in map(cli._flags().__getitem__, cli._flags())
-    ]
-    for name in dj.__all__:
-        value = getattr(dj, name)
-        lines.append(f"name {name}")
-        if name not in (*_NOT_PUBLIC, "InputError"):
-            lines += _arguments(name, value)
-        for member, inner in vars(value).items() if inspect.isclass(value) else ():
-            if not member.startswith("_") or member == "__call__":
-                lines.append(f"name {name}.{member}")
-                lines += _arguments(f"{name}.{member}", inner) if inspect.isfunction(inner) else []
+    """A line for each name, argument, flag and key, with the pattern that shows it in a manual."""
+    lines = {f"flag --{flag}": rf"--{flag}\b" for flag in cli._flags()}
+    for name, value in public_names().items():
+        owner, _, member = name.partition(".")
+        lines[f"name {name}"] = shown = rf"\b{owner}\.{member}\b" if member else rf"dj\.{name}\b"
+        if inspect.isfunction(value) or not (member or name in _NO_CONSTRUCTOR):
+            for place, each in enumerate(inspect.signature(value).parameters.values()):
+                where = place if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.name.lower()
+                given = "" if each.default is each.empty else rf".*\b{each.name}\b"
+                call = rf"\b{name}\(" if given and not member else shown
+                lines[f"argument {name} {where} {each.name}"] = call + given
     for experiment in registry.EXPERIMENTS:
-        settings = overrides.settings_in(dj.default_config(experiment))
-        lines += [f"key {experiment} {key}={json.dumps(value)}" for key, value in settings.items()]
-    return sorted(set(lines))
+        for key in overrides.settings_in(dj.default_config(experiment)).keys() - {"experiment"}:
+            lines[f"key {experiment} {key}"] = f"`{re.escape(key)}`"
+    return lines
 
 
-def _arguments(name, function):
-    def line(place, each):
-        where = place if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.name.lower()
-        default = getattr(each.default, "__name__", each.default)
-        return f"argument {name} {where} {each.name}" + f"={default}" * (
-            each.default is not each.empty
-        )
-
-    return [line(*item) for item in enumerate(inspect.signature(function).parameters.values())]
-
-
-def broken_pins(pinned, now):
-    """A corrected default may differ from its pin, but its key must still be there."""
-    keys = {line.partition("=")[0] for line in now}
-
-    def is_corrected(line):
-        key = line.partition("=")[0]
-        names = {key.rpartition(" ")[2], key.removeprefix("key ")}  # in every experiment, or one
-        return line.startswith("key ") and not names.isdisjoint(CORRECTED) and key in keys
-
-    return sorted(line for line in set(pinned) - set(now) if not is_corrected(line))
+def manual(root=_ROOT):
+    pages = [path for pattern in _MANUAL for path in root.glob(pattern)]
+    return "\n".join(path.read_text() for path in pages if path.name != "architecture.md")
 
 
 def pin_surface(path=RELEASED / "surface.txt"):
-    """Appends the new lines, so that the file always starts with what was released."""
-    pinned, now = path.read_text().splitlines(), surface()
-    if broken := broken_pins(pinned, now):
+    pinned, now, text = set(path.read_text().splitlines()), surface(), manual()
+    if broken := sorted(pinned - now.keys()):
         sys.exit("\n  ".join(["Nothing was pinned. Make these pinned lines hold again:", *broken]))
-    path.write_text("\n".join([*pinned, *sorted(set(now) - set(pinned))]) + "\n")
+    shown = {line for line, pattern in now.items() if re.search(pattern, text, re.IGNORECASE)}
+    path.write_text("\n".join(sorted(pinned | shown)) + "\n")
+
+
+def unpack(archive, folder):
+    """Its runs name their data and models by paths relative to `folder`."""
+    options = {"filter": "data"} if ".tar" in archive else {}
+    shutil.unpack_archive(RELEASED / archive, folder, **options)
+    return folder
 
 
 def write_formats(released=RELEASED):

@@ -2,7 +2,6 @@
 
 import doctest
 import inspect
-import re
 import zipfile
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from detect_jax.methods.detect import experiment as detect
 from detect_jax.methods.detect.config import detect_sections
 from tests import bars, promises
 
-NAMES = re.findall("^name (.+)", (promises.RELEASED / "surface.txt").read_text(), re.M)
+NAMES = list(promises.public_names())
 _FILES = {"generator": "G.pkl", "model.onnx": "M.onnx", "run": "out", "training": "trained"}
 
 

@@ -1,7 +1,6 @@
 """Records what a run is and what it found, and refuses a work directory that holds another."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -10,12 +9,10 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from detect_jax.core import guesses, hosts
-from detect_jax.core.fingerprints import agrees, matches
+from detect_jax.core import guesses, hosts, older_runs
+from detect_jax.core.fingerprints import agrees
 from detect_jax.core.overrides import jsonable
 from detect_jax.core.store import MANIFEST, RunStore
-
-logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -31,8 +28,7 @@ def begin_run(
     """Writes the manifest.
 
     Args:
-        identity: What the config resolved to, such as the `hashes` of the weights. Of those, a
-            `Fingerprint` also fits a run that is stored under its earlier value.
+        identity: What the config resolved to, such as the `hashes` of the weights.
         mutable: The config keys, or sections ending in a dot, that may change on resuming.
     """
 
@@ -47,9 +43,13 @@ def begin_run(
     started = {"folder": Path.cwd(), "workdir": store.path}  # what the config's paths lead from
     manifest = jsonable({"config": config, **identity, "made_with": made_with, "started": started})
     manifest = _under_stored_hashes(store, manifest) | {"guesses": guesses.made()}
-    store.require_same_run(manifest, may_differ)
+    if store.is_older():
+        is_replaced = older_runs.take_over(store, manifest, may_differ)
+    else:
+        store.require_same_run(manifest, may_differ)
+        is_replaced = True
     hosts.wait_for_all("manifest checked")
-    if hosts.is_leader():
+    if is_replaced and hosts.is_leader():
         store.write_json("manifest.json", manifest)
 
 
@@ -63,23 +63,12 @@ def finish_run(
 
 
 def _under_stored_hashes(store: RunStore, manifest: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release's hashes stay, as review sheets cite them. Today's go beside them."""
-    stored = store.manifest() if (store.path / MANIFEST).exists() else {}
-    old, newer = stored.get("hashes", {}), stored.get("newer_hashes", {})
-    hashes, todays = dict(manifest.get("hashes", {})), {}
-    for key, value in hashes.items():
-        if key in old and matches(old[key], value):
-            hashes[key] = old[key]
-            if not agrees(old[key], value):
-                todays[key] = newer[key] if agrees(newer.get(key), value) else value
-    if unproven := sorted(todays.keys() - newer.keys()):
-        logger.warning(
-            "%s was stored with a hash of its %s that does not show every change. If you have "
-            "changed that since, choose another --workdir.",
-            *(store.path, " and ".join(unproven)),
-        )
-    both = {"hashes": hashes, "newer_hashes": todays}
-    return manifest | {name: each for name, each in both.items() if each}
+    """A stored hash that differs only by noise stays, as review sheets cite it."""
+    if not ((store.path / MANIFEST).exists() and "hashes" in manifest):
+        return manifest
+    stored, hashes = store.manifest().get("hashes", {}), manifest["hashes"]
+    same = {key: stored[key] for key in hashes.keys() & stored if agrees(stored[key], hashes[key])}
+    return manifest | {"hashes": hashes | same}
 
 
 def _version() -> str:

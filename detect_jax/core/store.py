@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from ml_collections import ConfigDict
 
-from detect_jax.core import files
+from detect_jax.core import files, migrations
 from detect_jax.core.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _LOCK = ".lock"
 _RESULTS = (
@@ -71,25 +71,35 @@ class RunStore:
         if not (self.path / MANIFEST).exists():
             return
         kinds = {each.get("config", {}).get("experiment") for each in (self.manifest(), manifest)}
-        if self.has_results() or (len(kinds) > 1 and (self.path / "summary.json").exists()):
-            stored, wanted = flattened(self.manifest()), flattened(manifest)
-            # A key that only one side has was added by a release, with a default that changes
-            # nothing.
-            differences = [
-                f"{key.removeprefix('config.')} was {_brief(stored[key])}, now {_brief(value)}"
-                for key, value in wanted.items()
-                if stored.get(key, value) != value and not may_differ(key)
-            ]
-            if differences:
-                raise InputError(
-                    f"{self.path} holds another run: {'; '.join(differences[:5])}. "
-                    "Use those settings to resume it, or choose another --workdir."
-                )
+        is_taken = self.has_results() or (len(kinds) > 1 and (self.path / "summary.json").exists())
+        if is_taken and (found := differences(self.manifest(), manifest, may_differ)):
+            raise InputError(
+                f"{self.path} holds another run: {'; '.join(found[:5])}. "
+                "Use those settings to resume it, or choose another --workdir."
+            )
 
     def manifest(self) -> dict[str, Any]:
         return self.read_json(MANIFEST)
 
     def read_json(self, name: str) -> dict[str, Any]:
+        """An older manifest or summary comes as today's, but keeps its `format_version`."""
+        stored = self._as_stored(name)
+        if int(stored["format_version"]) < FORMAT_VERSION:
+            if name == MANIFEST:
+                return migrations.manifest(stored, self.path)
+            if name == "summary.json":
+                return migrations.summary(stored, self.manifest()["config"]["experiment"])
+        return stored
+
+    def version_of(self, name: str) -> int:
+        """The format that a JSON file is stored in. A run's files may differ in it."""
+        return int(self._as_stored(name)["format_version"])
+
+    def is_older(self) -> bool:
+        """Whether it holds a run in an earlier release's format."""
+        return (self.path / MANIFEST).exists() and self.version_of(MANIFEST) < FORMAT_VERSION
+
+    def _as_stored(self, name: str) -> dict[str, Any]:
         if not (self.path / name).exists():
             raise InputError(f"{self.path} has no {name}; give a finished run's work directory.")
         return files.read_versioned_json(self.path / name, FORMAT_VERSION)
@@ -151,6 +161,18 @@ def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping | ConfigDict)
         flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
+
+
+def differences(
+    stored: Mapping[str, Any], wanted: Mapping[str, Any], may_differ: Callable[[str], bool]
+) -> list[str]:
+    """In words. A key that only one side has came with a default that changes nothing."""
+    before = flattened(stored)
+    return [
+        f"{key.removeprefix('config.')} was {_brief(before[key])}, now {_brief(value)}"
+        for key, value in flattened(wanted).items()
+        if before.get(key, value) != value and not may_differ(key)
+    ]
 
 
 def _brief(value: Any) -> str:

@@ -55,6 +55,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     budget, share = budget_from(config, metric, len(job.pool))
     resolved = {"metric": metric, "random_share": share}
     hashes = hashes_of(job, metric)
+    results.require_same_pool(store, job)
     begin_run(store, config, {"hashes": hashes, "resolved": resolved}, _MUTABLE_KEYS)
     work, answers = results.stored_choice(store, job, metric, budget, share, config.seed)
     found = results.outcome(store, job, work, answers, config.labels, retraining, config.seed)

@@ -7,7 +7,6 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core import files
-from detect_jax.core.added_settings import settle_added
 from detect_jax.core.manifest import begin_run, finish_run
 from detect_jax.core.overrides import require_set
 from detect_jax.core.store import RunStore
@@ -31,13 +30,12 @@ def defaults() -> dict[str, Any]:
         "pool_size": 1000,
         "training_size": 10_000,
         "reducer": "umap",
-        "descriptors": placeholder(str),
+        "descriptors": "learned",
         "seed": 0,
     }
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    settle_added(config, store, "descriptors", former="inputs", usual="learned")
     plan = plan_from(config)
     require_set(config, "data.path", "data/")
     folder = files.existing_path(config.data.path, "data folder")

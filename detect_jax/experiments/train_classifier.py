@@ -6,10 +6,11 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax.checkpoints import native
 from detect_jax.checkpoints.classifiers import load_classifier, model_path, save_classifier
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.manifest import begin_run
-from detect_jax.core.store import RunStore
+from detect_jax.core.store import RunStore, differences
 from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section, dataset_from
 from detect_jax.models.weights import fingerprint, weights_of
@@ -45,6 +46,12 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     training, validation, labels = splits_from(config, dataset)
     start = classifier_from(config, labels, stored)
     hashes = {"data": dataset_fingerprint(dataset), "start": fingerprint(weights_of(start.model))}
+    about = {
+        "training_images": len(training),
+        "validation_images": len(validation),
+        "class_names": list(labels.names),
+    }
+    _require_as_begun(store, about)
     begin_run(store, config, {"hashes": hashes}, (*_PATHS, "training.epochs", "training.patience"))
     _, history = train_classifier(
         store,
@@ -58,9 +65,21 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     )
     best = best_epoch(history)
     summary = {"accuracy": best["accuracy"], "best_epoch": best["epoch"], "history": history}
-    sizes = {"training_images": len(training), "validation_images": len(validation)}
-    store.write_json("summary.json", {**summary, **sizes, "class_names": list(labels.names)})
+    store.write_json("summary.json", summary | about)
     return store.read_json("summary.json")
+
+
+def _require_as_begun(store: RunStore, about: dict[str, Any]) -> None:
+    """An older run's hash of its data may be taken on trust, but its head has a class order."""
+    if not (store.is_older() and store.has_results() and native.exists(store.path / "classifier")):
+        return
+    stored = {"class_names": list(load_classifier(store.path / "classifier").class_names)}
+    stored |= store.read_json("summary.json") if (store.path / "summary.json").exists() else {}
+    if found := differences(stored, about, lambda _: False):
+        raise InputError(
+            f"{store.path} was begun on other data: {'; '.join(found)}. data.split=none reads a "
+            "whole folder, and data.classes orders the classes. Or choose another --workdir."
+        )
 
 
 def closing_lines(store: RunStore) -> list[str]:

@@ -9,16 +9,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from detect_jax.core import guesses
-from detect_jax.core.added_settings import stored_manifest
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.files import existing_path
-from detect_jax.core.fingerprints import Fingerprint
 from detect_jax.core.overrides import assign, require_set
-from detect_jax.core.store import RunStore
+from detect_jax.core.store import MANIFEST, RunStore, flattened
 from detect_jax.core.task_settings import make_task
 from detect_jax.core.tasks import RETURNS, Task
 from detect_jax.data.config import source_in
-from detect_jax.models.weights import fingerprint
 from detect_jax.selection.catalogue import (
     ACTIVATIONS,
     CLASSIFIER,
@@ -77,7 +74,8 @@ def _on_offer(config: ConfigDict, has_training: bool) -> set[str]:
 
 def wanted_metric(config: ConfigDict, store: RunStore) -> str:
     """A stored run keeps what `auto` chose for it, whatever `auto` chooses today."""
-    stored = stored_manifest(store)
+    resumes = (store.path / MANIFEST).exists() and store.has_results()
+    stored = flattened(store.manifest()) if resumes else {}
     both_auto = config.metric.lower() == stored.get("config.metric", "").lower() == "auto"
     return stored.get("resolved.metric", "auto") if both_auto else config.metric
 
@@ -143,13 +141,10 @@ def hashes_of(job: Job, metric: str) -> dict[str, Any]:
 
 def _model_hash(system: System, job: Job) -> str:
     samples = job.pool.read(np.arange(min(len(job.pool), _SAMPLES)), job.shape)
-    if samples.dtype.kind != "i" or device_part(system).module is not None:
-        return system_fingerprint(system, job.shape)
-    # A function of tokens cannot be tried on the floats that its fingerprint would use.
-    remember_trial(system, None, samples)
-    earlier = fingerprint((), str([f"{x:.1e}" for x in system(samples[:1]).ravel()]))
-    found = system_fingerprint(system, job.shape)
-    return Fingerprint(found, lambda: earlier, getattr(found, "near", None))
+    if samples.dtype.kind == "i" and device_part(system).module is None:
+        # A function of tokens cannot be tried on the floats that its fingerprint would use.
+        remember_trial(system, None, samples)
+    return system_fingerprint(system, job.shape)
 
 
 def _not_stored(pool: Inputs, training: Inputs | None) -> set[str]:

@@ -9,7 +9,6 @@ import numpy as np
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import PathLike, existing_path
-from detect_jax.core.fingerprints import derived
 from detect_jax.core.store import RunStore
 from detect_jax.core.tasks import Task
 from detect_jax.data import png
@@ -64,9 +63,7 @@ class Inputs:
 
     def fingerprint(self) -> str:
         pixels = "" if self.dataset is None else dataset_fingerprint(self.dataset)
-        return derived(
-            lambda x: fingerprint(dict(self.arrays), "\n".join([x, *self.names])), pixels
-        )
+        return fingerprint(dict(self.arrays), "\n".join([pixels, *self.names]))
 
     def shape(self, model_size: tuple[int, int] | None) -> tuple[int, ...]:
         """Of one input. Images of one modest size keep it, and the model resizes them its way."""

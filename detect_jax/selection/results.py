@@ -22,6 +22,19 @@ TO_LABEL = "to_label.csv"
 _SHARD = "shards/selection/choice"
 
 
+def require_same_pool(store: RunStore, job: Job) -> None:
+    """An older run's hash of its pool may be taken on trust, but its choice is stored as rows."""
+    if not (store.is_older() and all((store.path / x).exists() for x in (_SHARD, "summary.json"))):
+        return
+    stored, work = store.read_json("summary.json"), store.read_table(f"{_SHARD}/worklist")
+    rows, chosen = Worklist.from_table(work).row, [row["input"] for row in stored["chosen"]]
+    if stored["pool"] != len(job.pool) or chosen != [job.pool.names[row] for row in rows]:
+        raise InputError(
+            f"{store.path} chose from another pool, of {stored['pool']:,} inputs. Give that one in "
+            "pool.path, or choose another --workdir."
+        )
+
+
 def stored_choice(
     store: RunStore, job: Job, metric: str, budget: int, random_share: float, seed: int
 ) -> tuple[Worklist, pa.Table]:

@@ -31,11 +31,6 @@ def compare_finding(store: RunStore) -> list[str]:
     ours, theirs = table["DETECT*"], table["Mimicry"]
     if not (tests := ours["against_baseline"]):
         lines = ["Too few seeds gave cases to compare DETECT* with Mimicry; raise seeds."]
-    elif "queries_per_seed" not in ours:  # as the first release stored it
-        lines = [
-            f"DETECT* spent {ours['all_queries']:,} model queries on {ours['cases']:,} cases, and "
-            f"Mimicry {theirs['all_queries']:,} on {theirs['cases']:,}."
-        ]
     else:
         lines = [
             f"DETECT* spends {ours['queries_per_seed'][0]:,.0f} model queries on a seed, and "

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from detect_jax.core import older_runs
 from detect_jax.core.progress import Advance
 from detect_jax.core.store import RunStore
 from detect_jax.suite import schema
@@ -78,6 +79,8 @@ def generate(
 
     store, wanted = harness.store, pc.field("seed").isin(numbers)
     waiting = numbers[~np.isin(numbers, column(stored_seeds(store), "seed"))]
+    if len(waiting) and store.is_older():  # it was stopped while it was being extended
+        raise older_runs.unfinished(store)
     harness.in_shards(_STAGE, "Searching from seeds", waiting, search.seeds_at_once, shard)
     seeds = stored_seeds(store).filter(wanted).sort_by("seed")
     cases = stored_cases(store).filter(wanted).sort_by("seed")

@@ -142,16 +142,13 @@ def _risk(key: str, item: str, place: str | None) -> str | None:
 
 def _places(store: RunStore, item: str) -> Iterator[str]:
     """Where the file may be, likeliest first. The run's hashes refuse another file of its name."""
-    started = store.manifest().get("started")
-    if not started:  # an earlier release's, which was mostly started just above its work directory
-        candidates = [Path(item), store.path.parent / item]
-    else:
-        then = Path(started["folder"], item)
-        candidates = [then, Path(item)]
-        with contextlib.suppress(ValueError):  # on another drive
-            if started["workdir"] != str(store.path):
-                beside = store.path / os.path.relpath(then, started["workdir"])
-                candidates.insert(0, Path(os.path.normpath(beside)))
+    started = store.manifest()["started"]
+    then = Path(started["folder"], item)
+    candidates = [then, Path(item)]
+    with contextlib.suppress(ValueError):  # on another drive
+        if started["workdir"] != str(store.path):
+            beside = store.path / os.path.relpath(then, started["workdir"])
+            candidates.insert(0, Path(os.path.normpath(beside)))
     parts = Path(item).parts
     if parts[-3:-1] == _BUNDLED:
         candidates.append(Path(__file__).parents[1].joinpath(*parts[-2:]))

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from detect_jax.checkpoints import containers, native
 from detect_jax.core import hosts
 from detect_jax.core.errors import InputError
-from detect_jax.core.fingerprints import matches
 from detect_jax.models.weights import weights_of
 
 Kept = TypeVar("Kept")
@@ -36,7 +35,7 @@ def trained_once(
     Args:
         train: From a place for its state to the result, its network, and more to describe it by.
     """
-    if native.exists(path) and matches((stored := load(path))[1]["fingerprint"], identity):
+    if native.exists(path) and (stored := load(path))[1]["fingerprint"] == identity:
         return stored[0]
     state = path.with_name(f".{path.name}-{identity[:12]}")
     kept, network, about = train(state if hosts.is_leader() else None)

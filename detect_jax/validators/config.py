@@ -8,13 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.files import existing_path
-from detect_jax.core.fingerprints import derived, matches
+from detect_jax.core.fingerprints import agrees
 from detect_jax.core.store import RunStore
 from detect_jax.data.batching import Shape, dataset_fingerprint
 from detect_jax.data.sources import open_dataset
@@ -97,7 +98,7 @@ def validator_from(
         "sizes": [section[name] for name in _SIZES],
         "seen_at": list(image_shape),
     }
-    about["fingerprint"] = identity = derived(lambda x: fingerprint((), json.dumps(x)), about)
+    about["fingerprint"] = identity = fingerprint((), json.dumps(about))
     fit = functools.partial(fitting.fitted_once, store, dataset, shape, model, about)
     return ConfiguredValidator(section.kind, identity, fit)
 
@@ -145,7 +146,9 @@ def _stored(path: Path, section: ConfigDict, system: System | None) -> Configure
         raise InputError(f"{path} holds a {about['method']} validator; leave validator.kind out.")
     source = _feature_source(about["method"], section, system)
     model, model_hash = _identified(source, validator.shape)
-    if not matches(about["model"], model_hash):
+    # The first release knew a model by its weights alone.
+    by_weights = model is not None and about["model"] == fingerprint(jax.tree.leaves(model))
+    if not (by_weights or agrees(about["model"], model_hash)):
         raise InputError(
             f"{path} was fitted on the features of another model. Set validator.model to that one."
         )

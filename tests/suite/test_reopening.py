@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 import sys
@@ -13,7 +14,7 @@ from detect_jax.judges import siglip
 from detect_jax.judges.config import judge_from
 from detect_jax.methods.detect import experiment as detect
 from detect_jax.suite.reopening import Unavailable, reopened_config
-from tests import promises
+from tests import promises, toys
 from tests.team import launch, summary_of
 
 
@@ -36,7 +37,13 @@ def changed(workdir, **settings):
 
 
 def test_a_run_is_reviewed_from_elsewhere_and_after_each_move(project, tmp_path, capsys):
-    before, sheet = summary_of(project / "run"), shutil.copy(project / "sheet.csv", tmp_path)
+    config = RunStore(project / "run").manifest()["config"]
+    shutil.rmtree(project / "run")
+    with contextlib.chdir(project):
+        before = dj.run(config, "run")
+    (sheet := tmp_path / "sheet.csv").write_text(
+        f"image,label\n{toys.rows(project / 'run')[0]['image']},1\n"
+    )
     assert launch("review", project / "run", verdicts=sheet) == 0
     alone = shutil.copytree(project / "run", tmp_path / "far/away/run")
     config = reopened_config(RunStore(alone), detect.defaults(), {})

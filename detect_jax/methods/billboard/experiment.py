@@ -8,7 +8,6 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 from PIL import ImageColor
 
-from detect_jax.core.added_settings import settle_added
 from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.manifest import finish_run
 from detect_jax.core.overrides import require_set
@@ -38,7 +37,7 @@ closing_lines = outline.closing_with(billboard_finding)
 
 def defaults() -> dict[str, Any]:
     colours = {"palette": placeholder(str), "colour": placeholder(str)}
-    optional = {"held_out": placeholder(float), "speed": placeholder(float)}
+    optional = {"speed": placeholder(float)}
     return {
         "frames": placeholder(str),
         "corners": placeholder(str),
@@ -48,8 +47,6 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    settle_added(config, store, "billboard.held_out", former=0.0, usual=BillboardSettings.held_out)
-    settle_added(config, store, "billboard.scale", former=1.0, usual=1.0)
     options = config.billboard.to_dict()
     palette, painted = (_colours(name, options.pop(name)) for name in ("palette", "colour"))
     settings = BillboardSettings(**options)

@@ -26,12 +26,12 @@ def billboard_finding(store: RunStore) -> list[str]:
             f"for the best random one; {board['designed']['m1']:.0%} of frames are off by over "
             f"{tolerance:g}."
         )
-        if drift := board["designed"].get("off_tracking"):
+        if drift := board["designed"]["off_tracking"]:
             lines[-1] += (
                 f" At {settings['speed']:g} m/s the car drifts {drift[0]:.2f} m in "
                 f"{settings['interval']:g} s, and at most {drift[1]:.2f} m."
             )
-    if shares := summary.get("board_share"):  # the first release stored neither this nor `frames`
+    if shares := summary["board_share"]:
         lines.append("The board takes {:.1%} to {:.1%} of a frame.".format(*shares))
     lines.append(f"{counted(summary['cases'], 'case')}, from {summary['queries']:,} model queries.")
     if store.manifest()["hashes"]["validator"]:
@@ -40,7 +40,7 @@ def billboard_finding(store: RunStore) -> list[str]:
 
 
 def _scored(summary: dict[str, Any]) -> str:
-    if held_out := summary.get("frames", {}).get("held_out"):
+    if held_out := summary["frames"]["held_out"]:
         return counted(len(held_out), "held-out frame")
     return f"the {counted(summary['seeds']['total'], 'frame')} that it was fitted to"
 

@@ -6,7 +6,6 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from detect_jax.core.added_settings import settle_added
 from detect_jax.core.store import RunStore
 from detect_jax.methods.deepxplore.search import DeepXploreSettings, find
 from detect_jax.report import outline
@@ -27,6 +26,5 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    settle_added(config, store, "deepxplore.darkening", former=1.0, usual=1.0)
     settings = DeepXploreSettings(**config.deepxplore)
     return run_coverage_guided(config, store, _NAME, find, settings)

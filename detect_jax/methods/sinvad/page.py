@@ -21,8 +21,7 @@ def sinvad_finding(store: RunStore) -> list[str]:
             f"Under dropout, the model's answer varies by {variation['generated']:.3f} on them, "
             f"and by {variation['real']:.3f} on {counted(variation['real_images'], 'real image')}."
         )
-    # The first release had no control.
-    if placed := (summary.get("pixel_control") or {}).get("placement"):
+    if (control := summary["pixel_control"]) and (placed := control["placement"]):
         details.append(
             f"Of the cases of {counted(placed['latent']['images'], 'seed')}, the model's last "
             f"hidden layer has {placed['latent']['outliers_in_layer']} as outliers, and "

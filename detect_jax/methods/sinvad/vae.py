@@ -11,7 +11,6 @@ from ml_collections.config_dict import placeholder
 from detect_jax.checkpoints import native
 from detect_jax.core.errors import InputError, require_positives
 from detect_jax.core.files import existing_path
-from detect_jax.core.fingerprints import derived
 from detect_jax.core.store import RunStore
 from detect_jax.data.batching import Shape, dataset_fingerprint
 from detect_jax.data.dataset import Dataset
@@ -48,7 +47,7 @@ def vae_from(
             "Lower vae.hidden or system.size, or use Mimicry."
         )
     made_from = [dataset_fingerprint(dataset), shape, *(section[name] for name in _SIZES)]
-    identity = derived(lambda parts: fingerprint((), json.dumps(parts)), made_from)
+    identity = fingerprint((), json.dumps(made_from))
 
     def train(state: Path | None) -> tuple[Vae, Vae, kept.About]:
         images = sampled_images(dataset, section.images, shape, shape)

@@ -134,8 +134,8 @@ def test_held_out_frames_are_unseen_and_off_tracking_is_the_published_formula(
     assert len(held_out) == 16 and np.abs(fitted[:, None] - held_out).min() > 1
 
     # As the first release stored it.
-    del summary["frames"], summary["board_share"], board["off_tracking"]
-    RunStore(tmp_path).write_json("summary.json", summary)
+    del summary["frames"], summary["board_share"], board["off_tracking"], board["fitted"]
+    RunStore(tmp_path).write_json("summary.json", summary | {"format_version": 1})
     assert "6 frames that it was fitted to" in dj.load_run(tmp_path).finding.headline
 
 

@@ -56,7 +56,7 @@ def take_over(store: RunStore, manifest: Json, may_differ: Callable[[str], bool]
     require_resumable(store)
     stored, is_closed = store.manifest(), _experiment(store) in _GENERATORS and store.has_results()
     old, new = stored.get("hashes", {}), manifest.get("hashes", {})
-    trusted = sorted(key for key in _unrepeatable(stored) if new.get(key) not in (None, old[key]))
+    trusted = sorted(k for k in _unrepeatable(stored, new) if new.get(k) not in (None, old[k]))
     if not _names_the_same(stored, manifest):
         trusted = []
 
@@ -75,7 +75,7 @@ def take_over(store: RunStore, manifest: Json, may_differ: Callable[[str], bool]
         logger.warning(
             "%s is of an earlier release, whose hash of its %s cannot be checked. If you have "
             "changed that since, choose another --workdir.",
-            *(store.path, " and ".join(trusted)),
+            *(store.path, ", ".join(trusted)),
         )
         for kind in set(trusted) & set(_KEPT):
             _rename_kept(store.path, kind, old[kind], new[kind])
@@ -90,15 +90,17 @@ def _is_first(stored: Json) -> bool:
     return stored["made_with"]["data_reader"] == 1
 
 
-def _unrepeatable(stored: Json) -> set[str]:
-    """The first release hashed less. The second hashed some images as it decoded them."""
-    hashes = {key: value for key, value in stored.get("hashes", {}).items() if value}
+def _unrepeatable(stored: Json, new: Json) -> set[str]:
+    """The first release hashed less. The second hashed pixels as it decoded or resized them."""
+    old = {key: value for key, value in stored.get("hashes", {}).items() if value}
     if _is_first(stored):
-        return hashes.keys() - {"start", "generator"}
+        return old.keys() - {"start", "generator"}
+    # A model that is known by its answers has a hash of its weights ahead of them.
+    keys = {key for key in old if str(old[key]).split()[0] == str(new.get(key)).split()[0]}
     paths = [value for value in _sources(stored).values() if isinstance(value, str)]
     if any(path.startswith("tfds:") or Path(path, MANIFEST).is_file() for path in paths):
-        return hashes.keys() - {"start", "generator", "system", "judge", "others", "extractor"}
-    return hashes.keys() & {"drive"}
+        keys |= old.keys() - {"start", "generator", "system", "judge", "others", "extractor"}
+    return keys | (old.keys() & {"drive"})
 
 
 def _sources(manifest: Json) -> Json:

@@ -1,10 +1,13 @@
 """Manifests and summaries as the first release stored them, which no archive holds."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
+from ml_collections import ConfigDict
 
 import detect_jax as dj
+from detect_jax.core.manifest import begin_run
 from detect_jax.core.store import FORMAT_VERSION, RunStore
 from detect_jax.methods.billboard import experiment as billboard
 from detect_jax.suite.reopening import reopened_config
@@ -55,3 +58,18 @@ def test_an_unfinished_search_or_study_is_not_even_locked(tmp_path, experiment):
     with pytest.raises(dj.InputError, match="unfinished search of an earlier release"):
         dj.run({"experiment": experiment}, tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"manifest.json", "shards"}
+
+
+@pytest.mark.parametrize(
+    ("hashes", "fits"),
+    [({"system": "ab 0.7"}, True), ({"system": "cd 0.5"}, False), ({"pool": "12"}, False)],
+)
+def test_answers_to_resized_images_may_differ_but_weights_and_files_may_not(tmp_path, hashes, fits):
+    before = {"system": "ab 0.5", "pool": "ef"}
+    store, config = RunStore(tmp_path), {"experiment": "selection"}
+    manifest = {"config": config, "hashes": before, "made_with": {"data_reader": 2}}
+    store.write_json("manifest.json", manifest | {"format_version": 1})
+    (tmp_path / "shards/selection/choice").mkdir(parents=True)
+    with nullcontext() if fits else pytest.raises(dj.InputError, match="holds another run"):
+        begin_run(store, ConfigDict(config), {"hashes": before | hashes}, ())
+    assert store.is_older() != fits

@@ -25,7 +25,7 @@ def assert_equal(actual, expected):
 
 
 def their_pixels(library, folder, images, height, width):
-    processor = library.SiglipImageProcessorPil.from_pretrained(folder)
+    processor = library.SiglipImageProcessorPil.from_pretrained(folder, do_center_crop=False)
     size = {"height": height, "width": width}
     return processor(list(map(Image.fromarray, images)), size=size, return_tensors="pt")
 

@@ -19,6 +19,7 @@ from detect_jax.core.errors import InputError, first_line
 
 # In seconds. A host that has stopped stays until the others have ended their shards.
 _PATIENCE: dict[str, Any] = {"initialization_timeout": 900, "shutdown_timeout_seconds": 3600}
+_BIND_ADDRESS = "JAX_COORDINATOR_BIND_ADDRESS"
 _LOCAL_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 
 logger = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
         "num_processes": count,
         "process_id": index,
         "cluster_detection_method": "deactivate",
-        "coordinator_bind_address": coordinator,  # the default listens on every interface
+        # JAX's own default listens on every interface.
+        "coordinator_bind_address": os.environ.get(_BIND_ADDRESS) or coordinator,
     }
     logger.info("Waiting up to 15 minutes for the other hosts.")
     try:
@@ -61,7 +63,8 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
             jax.distributed.initialize(**({} if coordinator == "auto" else given) | _PATIENCE)
     except (ValueError, RuntimeError) as error:
         raise InputError(
-            f"Cannot join the other hosts: {first_line(error)}. Check the hosts settings."
+            f"Cannot join the other hosts: {first_line(error)}. Check the hosts settings. If the "
+            f"others reach host 0 by an address that is not its own, set {_BIND_ADDRESS} there."
         ) from error
 
 

@@ -1,11 +1,15 @@
 """JSON over HTTP to an address that the user named, with bounded patience."""
 
+import functools
+import ipaddress
 import json
+import logging
 import os
 import random
 import re
 import threading
 import time
+import urllib.request
 from concurrent.futures import CancelledError
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +25,8 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.5, 30.0  # seconds
 _RATE_WINDOW = 65.0  # rate limits count by the minute
 _TRANSIENT = (408, 409, 425, 429)  # and all of 5xx
 _AZURE_QUERY = re.compile(r"api-version=[\w.-]{1,40}")
+
+logger = logging.getLogger(__name__)
 
 
 class Refused(InputError):
@@ -61,8 +67,43 @@ def require_plain_url(url: str, key_variable: str) -> None:
         )
 
 
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host.rstrip('.')}".endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified  # servers print 0.0.0.0 as their address
+
+
+def _route(url: str) -> tuple[httpx.HTTPTransport, str]:
+    """Through the environment's proxy, unless `url` is on this machine; and words that name it."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    host, address = parts.hostname or "", proxies.get(parts.scheme) or proxies.get("all")
+    if not address or _is_this_machine(host) or urllib.request.proxy_bypass(parts.netloc):
+        return httpx.HTTPTransport(), ""
+    try:
+        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+        transport = httpx.HTTPTransport(proxy=proxy)
+    except (ValueError, httpx.InvalidURL, ImportError) as error:
+        cause = "needs the package socksio" if isinstance(error, ImportError) else "is no address"
+        raise InputError(
+            f"The proxy in {parts.scheme.upper()}_PROXY or ALL_PROXY {cause}. Mend that, or add "
+            f"{host} to NO_PROXY."
+        ) from None  # the library's message may quote the proxy's password
+    through = f" through the proxy {proxy.url.netloc.decode()}"
+    _announce(host, through, parts.scheme == "https")
+    return transport, through
+
+
+@functools.cache
+def _announce(host: str, through: str, is_encrypted: bool) -> None:
+    sees = "" if is_encrypted else ", which can read the key and the images"
+    logger.warning("Requests to %s go%s%s. NO_PROXY=%s goes direct.", host, through, sees, host)
+
+
 class JsonClient:
-    """Follows no redirect, so the key and the images go to the named host alone."""
+    """Follows no redirect, so the key and the images go to the named host and its proxy alone."""
 
     def __init__(
         self,
@@ -87,7 +128,9 @@ class JsonClient:
             headers["api-key"] = self._key
         elif self._key:
             headers["Authorization"] = f"Bearer {self._key}"
-        self._client, self._timeout = httpx.Client(headers=headers, timeout=timeout), timeout
+        transport, self._through = _route(url)
+        self._client = httpx.Client(headers=headers, timeout=timeout, transport=transport)
+        self._timeout = timeout
 
     def request(
         self,
@@ -108,8 +151,8 @@ class JsonClient:
                 raise CancelledError
         mend = "its rate limit and your quota" if problem.is_rate else "the server and the time-out"
         raise InputError(
-            f"{self.url} failed {self._retries + 1} times ({problem}). Check {mend}; the same "
-            "command then resumes."
+            f"{self.url} failed {self._retries + 1} times{self._through} ({problem}). Check "
+            f"{mend}; the same command then resumes."
         )
 
     def _pause(self, problem: _TransientError, attempt: int) -> float:
@@ -158,6 +201,7 @@ class JsonClient:
             after = response.headers.get("Retry-After", "")
             wait = float(after) if re.fullmatch(r"\d{1,9}(\.\d*)?", after) else None
             raise _TransientError(problem, wait, status == 429)
+        problem += f",{self._through}" if self._through else ""
         mend = f"Set {self._key_variable}." if status in (401, 403) else "Check the address."
         refusal = Refused(f"{self.url} refused the request ({problem}). {mend}")
         refusal.url, refusal.status, refusal.text, refusal.problem = self.url, status, text, problem

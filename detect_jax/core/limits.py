@@ -10,7 +10,10 @@ PICKLE_VALUES = 20_000_000  # counting a shared value each time that it is used
 NESTING = 200
 IMAGE_BYTES, IMAGE_PIXELS = 2**29, 2**27
 TEXT_BYTES = 2**30  # label tables and sheets
-TABLE_COLUMNS = 1000  # that are searched for images' names
+RECORDS_BYTES, LINE_BYTES = 2**28, 2**20  # JSON Lines, CVAT's XML, and a table in Parquet
+TABLE_ROWS, TABLE_CELLS, CELL_CHARACTERS = 5_000_000, 50_000_000, 2**17  # of those
+TABLE_COLUMNS = 1000  # of those; in a text table, that are searched for images' names
+LABEL_CELLS = 2**30  # images times the labels in their lists
 JSON_BYTES = 2**26
 XML_BYTES = 2**24
 LAYERS = 1000
@@ -22,6 +25,13 @@ ANY_EXPANSION_BYTES = 2**28  # up to this size, a file may unpack by any factor
 def require_size(size: int, limit: int, what: str) -> None:
     if size > limit:
         raise InputError(f"{what} has {size:,} bytes, and the limit is {limit:,}; check the file.")
+
+
+def require_count(count: int, limit: int, what: str, things: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"{what} has {count:,} {things} or more, and the limit is {limit:,}; use a part of it."
+        )
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -16,7 +16,8 @@ from detect_jax.data.table_file import Row, number_in, read_rows
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 NO_ANSWER = MISSING | {"unknown", "unsure", "not sure", "ambiguous", "abstain", "?"}
-NO_ANSWER |= {"-", "none", "skip"}
+NO_ANSWER |= {"-", "none", "skip", "uncertain"}
+UNLABELLED = {"unlabeled", "unlabelled", "no_label"}  # as Roboflow and CVAT mark such images
 YES, NO = {"yes", "y", "true", "1", "+1"}, {"no", "n", "false", "0", "-1"}
 _VERDICTS = {
     **dict.fromkeys(("relevant", *YES), "relevant"),

@@ -46,7 +46,7 @@ def test_split_from(config: ConfigDict, train: Dataset | None = None) -> Dataset
     try:
         with notes.silenced():
             train = open_dataset(**source) if train is None else train
-            source.update(split="test", classes=())
+            source["split"] = "test"
             test = open_dataset(**source)
     except InputError:
         return None

@@ -86,10 +86,20 @@ class Dataset:
         return self.subset(order[count:]), self.subset(order[:count])
 
     def with_classes(self, wanted: Sequence[str]) -> "Dataset":
-        """Only these classes, numbered in the order given."""
-        if self.labels is None or self.labels.are_attributes:
+        """Only these classes, numbered in the order given.
+
+        Attributes become classes: the images that have just one of them are kept.
+        """
+        if self.labels is None or self.labels.values.shape[1:] == (1,):
             raise InputError("data.classes picks classes, but the data have none; leave it out.")
         order = [index_of(name, self.labels.names, "class") for name in wanted]
+        if self.labels.are_attributes:
+            own = self.labels.values * np.isin(np.arange(len(self.labels.names)), order)
+            classes = Labels(own.argmax(axis=1).astype(np.int32), self.labels.names)
+            single = np.flatnonzero(own.sum(axis=1) == 1)
+            if several := int((own.sum(axis=1) > 1).sum()):
+                logger.warning("Left out %d images that have several of data.classes.", several)
+            return dataclasses.replace(self, labels=classes).subset(single).with_classes(wanted)
         kept = self.subset(np.flatnonzero(np.isin(self.labels.values, order)))
         renumbered = np.full(len(self.labels.names), -1)
         renumbered[order] = np.arange(len(order))

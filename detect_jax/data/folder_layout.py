@@ -8,6 +8,7 @@ import numpy as np
 
 from detect_jax.core.words import some_of
 from detect_jax.data import splits
+from detect_jax.data.answers import UNLABELLED
 from detect_jax.data.dataset import Labels, class_key, class_labels
 from detect_jax.data.notes import note_left_out
 
@@ -33,9 +34,12 @@ def in_split(names: Sequence[str], split: str, source: object) -> tuple[np.ndarr
 
 
 def folder_classes(
-    names: Sequence[str], split: str, source: object
+    names: Sequence[str], split: str, source: object, wanted: Sequence[str] = ()
 ) -> tuple[np.ndarray, Labels | None]:
-    """The indices of the files to use, and their classes, numbered alike in every split."""
+    """The indices of the files to use, and their classes, numbered alike in every split.
+
+    A folder that tools make for unlabelled images is a class only if it is `wanted`.
+    """
     taken, folders = in_split(names, split, source)
     # Splits may be laid out differently, as when the test images have no classes.
     own = [folders[index] for index in taken]
@@ -45,6 +49,8 @@ def folder_classes(
     above = collections.Counter(each[:level] for each in own if len(each) > level).most_common(1)
     inside = [i for i, each in enumerate(folders) if len(each) > level and above]
     inside = [i for i in inside if folders[i][:level] == above[0][0]]
+    no_class = UNLABELLED - set(map(class_key, wanted))
+    inside = [i for i in inside if folders[i][level].casefold() not in no_class]
     is_taken = np.isin(inside, taken)
     if not is_taken.any():
         return taken, None

@@ -1,19 +1,25 @@
 """Finds the images that a table names, and the column that names them."""
 
 import collections
+import functools
 import os
+import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from detect_jax.core.errors import InputError
 from detect_jax.core.words import plain
+from detect_jax.data.pictures import is_image_name
 
 AMBIGUOUS = -1
 # As pandas, R, polars and people title row numbers.
 _ROW_NUMBERS = re.compile(r"|unnamed: \d+|level 0|x|\.\.\.1|#|no|nr|index|idx|row( ?(n\w*|id))?")
-_LABELS = re.compile(r"(label|class|category|target)(s|es)?( ?(name|id))?|y|ground truth")
+_LABELS = re.compile(r"(label|class|category|target|choice)(s|es)?( ?(name|id))?|y|ground truth")
+# Label Studio puts eight hex digits before the name of a file that is uploaded.
+_UPLOAD = re.compile(r"(?:.*/)?upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)")
 _IDS = re.compile(r"\bid\b|file|image|img|photo|picture|frame|\bname|path")
 
 
@@ -36,13 +42,14 @@ class ImageNames:
         self._home = shared[-1] if shared else _key(home)
         self._whole = _unique("/".join(key.split("/")[len(shared) :]) for key in keys)
         self._tails |= _unique(keys)
+        self._keys = keys
         self._exact = {name: position for position, name in enumerate(names)}
 
     def positions(self, cells: Collection[str]) -> dict[str, int]:
         """Of those of a column's cells that name an image. Several images are AMBIGUOUS."""
         found, prefixed = {}, collections.defaultdict(dict)  # type: ignore[var-annotated]
         for cell in cells:
-            key = _key(cell)
+            key = _key(cell if cell in self._exact else _path_in(cell))
             position = self._exact.get(cell, self._tails.get(key))
             if position is None and (number := re.fullmatch(r"(\d+)[.,]0+", key)):
                 position = self._tails.get(number[1])
@@ -54,12 +61,34 @@ class ImageNames:
                     if (position := self._whole.get("/".join(parts[start:]))) is not None:
                         prefixed[parts[start - 1]][cell] = position
                         break
+                else:
+                    if (upload := _UPLOAD.fullmatch(key)) and upload[1] in self._uploads:
+                        found[cell] = self._uploads[upload[1]]
         # Beside the rows of this folder, those of `val/` are about other images of the same names.
         chosen = [prefixed[self._home]] if self._home in prefixed else list(prefixed.values())
         claims = collections.Counter(at for each in chosen for at in set(each.values()))
         for each in chosen:
             found |= {cell: at if claims[at] == 1 else AMBIGUOUS for cell, at in each.items()}
         return found
+
+    @functools.cached_property
+    def _uploads(self) -> dict[str, int]:
+        """By the names that Label Studio's web framework leaves of the files' own."""
+        names = (key.rpartition("/")[2].strip().replace(" ", "_") for key in self._keys)
+        return _unique(re.sub(r"[^-\w.]", "", name) for name in names)
+
+
+def is_file_name(cell: str) -> bool:
+    return is_image_name(_path_in(cell).replace("\\", "/").rpartition("/")[2])
+
+
+def _path_in(cell: str) -> str:
+    """Of an address: in the cloud, or of a local file that Label Studio serves."""
+    if "/local-files/?d=" in cell:
+        return unquote(cell.partition("?d=")[2])
+    if cell.startswith(("http://", "https://", "file://", "/data/upload/")):
+        return unquote(cell.partition("?")[0])
+    return cell
 
 
 def is_row_numbers(title: str) -> bool:
@@ -118,4 +147,5 @@ def _unique(keys: Iterable[str]) -> dict[str, int]:
 def _key(name: str) -> str:
     """Equal for the ways that Windows, macOS, spreadsheets and people write one path."""
     name = unicodedata.normalize("NFKC", name).removeprefix("'")
-    return name.replace("\\", "/").removeprefix("./").casefold()
+    name = name.replace("\\", "/").removeprefix("./").casefold()
+    return posixpath.normpath(name) if "./" in name or "//" in name else name

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -35,6 +35,13 @@ def note_left_out(names: Sequence[str], source: object, why: str) -> None:
     title = f"Left out {len(names):,} file{'s' * (len(names) > 1)} of {source} ({why})"
     path = run_record.current().keep_list(title, names) if len(names) > _NAMED else None
     logger.warning("%s: %s.%s", title, some_of(names, _NAMED), f" See {path}." if path else "")
+
+
+def note_unlabelled(reasons: Mapping[str, str], table: str) -> None:
+    """`reasons` are by image."""
+    for why in sorted(set(reasons.values())):
+        names = [name for name, own in reasons.items() if own == why]
+        note_left_out(names, "the images", f"{why} in {table}")
 
 
 def note_taken(dataset: Dataset, source: object) -> None:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from detect_jax.core.errors import InputError, first_line, require_positive
 from detect_jax.core.files import PathLike, existing_path
-from detect_jax.data import array_files, image_files, image_sets, tfds_source
+from detect_jax.data import array_files, image_files, image_sets, parquet_shards, tfds_source
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.in_memory import Arrays
+from detect_jax.data.label_cells import Request
 from detect_jax.data.notes import note_taken
 
 
@@ -23,12 +24,12 @@ def open_dataset(
     split: str = "train",
     max_value: float | None = None,
 ) -> Dataset:
-    """Opens an image folder or zip, an IDX or npz file, or a prepared TFDS data set.
+    """Opens an image folder or zip, Parquet shards, an IDX or npz file, or a TFDS data set.
 
     Args:
         path: The data, "tfds:NAME", or arrays in memory.
         labels: A label table for image files, or the IDX labels.
-        columns: The table's columns to use.
+        columns: The table's columns to use, or the labels to take from a column of lists.
         classes: Keep only these classes.
         split: Of data that have splits: one, several with commas, or "all".
         max_value: White, in images with more than 8 bits.
@@ -39,8 +40,11 @@ def open_dataset(
         path = tfds_source.prepared_folder(str(path).removeprefix("tfds:"))
     source = path if isinstance(path, Arrays) else existing_path(path, "data set")
     table = None if labels is None else existing_path(labels, "label table")
-    if isinstance(source, Path) and _holds_image_files(source):
-        dataset = image_sets.open_images(source, table, columns, split, max_value)
+    request = Request(columns, classes, split)
+    if isinstance(source, Path) and not table and (shards := parquet_shards.shards_in(source)):
+        dataset = parquet_shards.open_shards(source, shards, request, max_value)
+    elif isinstance(source, Path) and _holds_image_files(source):
+        dataset = image_sets.open_images(source, table, request, max_value)
     else:
         dataset = _open_records(source, table, columns, split, max_value)
     dataset = dataset.with_classes(classes) if classes else dataset
@@ -77,7 +81,7 @@ def _open_records(
             return tfds_source.open_tfds(source, split, columns, white)
         if zipfile.is_zipfile(source):
             return array_files.open_npz(source, split, white)
-        raise InputError("it is not a whole zip, npz or IDX file; give one of those, or a folder")
+        raise InputError("it is not a whole zip, npz, Parquet or IDX file; give one, or a folder")
     except InputError as error:
         name = f"the data {source}" if isinstance(source, Path) else source
         raise InputError(f"Cannot read {name}: {str(error).rstrip('.')}.") from error

@@ -1,11 +1,13 @@
-"""Text tables as people save them: any separator and encoding, with blank rows."""
+"""Tables as rows of text: from records, or from text with any separator and encoding."""
 
 import codecs
 import collections
 import csv
 import io
+import json
 import math
 import unicodedata
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,35 @@ class Row(NamedTuple):
     cells: list[str]
     unclosed: bool = False  # a quote that opens on this line swallows the next ones
     width: int = 0  # with the empty cells at its end, where a separator shows them
+
+
+class Table(NamedTuple):
+    titles: list[str]
+    rows: list[Row]
+    unit: str = "Line"  # what a row's number counts
+    class_names: Mapping[str, tuple[str, ...]] = {}  # by title, of the numbers in a column
+
+
+def table_of(records: Iterable[tuple[int, Mapping[str, object]]], unit: str, path: Path) -> Table:
+    """Numbered records, which need not have the same keys."""
+    columns: dict[str, int] = {}
+    rows: list[Row] = []
+    for number, record in records:
+        own = {columns.setdefault(key, len(columns)): value for key, value in record.items()}
+        limits.require_count(len(columns), limits.TABLE_COLUMNS, str(path), "columns")
+        limits.require_count(len(rows) * len(columns), limits.TABLE_CELLS, str(path), "cells")
+        rows.append(Row(number, [cell_of(own.get(column)) for column in range(len(columns))]))
+    return Table(list(map(cell_of, columns)), rows, unit)
+
+
+def cell_of(value: object) -> str:
+    """As a CSV file would hold it. What is too large to be a label becomes an empty structure."""
+    try:
+        text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    except RecursionError:
+        return "{}"
+    text = text.strip() if len(text) <= limits.CELL_CHARACTERS else "{}"
+    return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -48,7 +79,10 @@ def require_closed_quotes(rows: list[Row], path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    content = limits.read_bytes(path, limits.TEXT_BYTES)
+    return text_of(limits.read_bytes(path, limits.TEXT_BYTES), path)
+
+
+def text_of(content: bytes, path: Path) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet workbook; save it as CSV.")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

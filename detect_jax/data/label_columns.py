@@ -47,7 +47,9 @@ def default_columns(table: LabelRows, *, is_given: bool) -> list[int]:
     # A column without a title is a spreadsheet's margin, or a data frame's row numbers.
     rest = [c for c, title in enumerate(titles) if title and title not in skipped and c != by_split]
     rest = [column for column in rest if not any(map(is_structure, words[column]))]
-    counters = [c for c in rest if _counts(titles[c]) and len(words[c]) == len(table.rows)]
+    unique = [column for column in rest if len(words[column]) == len(table.rows)]
+    rest = [c for c in rest if c not in unique or plain(titles[c]) != "id"]
+    counters = [column for column in unique if is_row_numbers(titles[column])]
     rest = [column for column in rest if column not in counters] or rest
     if not is_given:
         rest = [c for c in rest if is_stated(table, c) or _repeats(words[c], len(table.rows))]
@@ -67,10 +69,6 @@ def default_columns(table: LabelRows, *, is_given: bool) -> list[int]:
 def is_stated(table: LabelRows, column: int) -> bool:
     """Whether the file itself calls this column a label."""
     return is_label(table.titles[column]) or table.titles[column] in table.class_names
-
-
-def _counts(title: str) -> bool:
-    return is_row_numbers(title) or plain(title) == "id"
 
 
 def _repeats(words: set[str], rows: int) -> bool:

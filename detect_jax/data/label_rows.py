@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from detect_jax.core import limits
 from detect_jax.core.errors import InputError
+from detect_jax.data.table_file import number_in
 
-_WHOLE = re.compile(r"([+-]?\d+)[.,]00?")
+_WHOLE = re.compile(r"([+-]?\d+)(?:[.,](?:00?|0{4,}))?")  # 1,000 may be a thousand
+_EXPONENT = re.compile(r"[+-]?\d([.,]\d+)?[eE][+-]\d\d")  # as NumPy saves every number
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 class LabelRow(NamedTuple):
@@ -78,6 +81,9 @@ def merged(tables: Sequence[LabelRows], absent: str = "") -> LabelRows:
 
 
 def _tidy(cell: str) -> str:
-    """1.0 and 1,0 are 1."""
+    """1.0, 1,0 and 1e+00 are 1."""
     cell = " ".join(cell.split())
-    return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
+    if _EXPONENT.fullmatch(cell) and number_in(cell).is_integer():
+        return str(int(number_in(cell)))
+    whole = _WHOLE.fullmatch(cell.translate(_FULL_WIDTH))
+    return whole[1] if whole else cell

@@ -49,7 +49,7 @@ def cell_of(value: object) -> str:
         text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
     except RecursionError:
         return "{}"
-    text = text.strip() if len(text) <= limits.CELL_CHARACTERS else "{}"
+    text = text.replace("\0", "").strip() if len(text) <= limits.CELL_CHARACTERS else "{}"
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
 

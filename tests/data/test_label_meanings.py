@@ -105,6 +105,13 @@ def test_uncertain_and_blank_rows_are_left_out_and_named(tmp_path, caplog):
     assert "p005.png" in caplog.text
 
 
+def test_numbers_as_numpy_and_spreadsheets_write_them(tmp_path):
+    cells = [f"{1:.18e}", "0,00E+00", "-1e+00", "1.000000", "\uff10"]
+    assert by_name(read_label_table(*saved(tmp_path, hat=cells))[1]) == {"hat": [1, 0, 1, 0]}
+    with pytest.raises(InputError, match="no column that labels"):
+        read_label_table(*saved(tmp_path, id=[500, 501, 502]))
+
+
 def test_minus_one_in_other_tables(tmp_path, caplog):
     caplog.set_level(logging.INFO, "detect_jax")
     assert by_name(read_label_table(*saved(tmp_path, hat=[1, -1]))[1]) == {"hat": [1, 0]}

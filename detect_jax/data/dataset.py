@@ -24,6 +24,7 @@ class Labels(NamedTuple):
     values: np.ndarray
     names: tuple[str, ...]
     ordered_by_user: bool = False  # through `data.classes`
+    one_hot: bool = False  # classes that were a table's columns, and keep their order
 
     @property
     def are_attributes(self) -> bool:

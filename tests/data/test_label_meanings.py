@@ -135,6 +135,7 @@ def test_minus_one_without_a_zero_has_two_readings(tmp_path, columns):
 def test_a_one_hot_table_gives_classes_in_its_columns_order(tmp_path):
     _, labels = read_label_table(*saved(tmp_path, short=[1, 0, 0], long=[0.0, 1.0, 1.0]))
     assert (labels.values.tolist(), labels.names) == ([0, 1, 1], ("short", "long"))
+    assert labels.one_hot
     assert read_label_table(*saved(tmp_path, short=[1, 0, 1], long=[0, 1, 1]))[1].are_attributes
     table = saved(tmp_path, a=[1, 0, 1], b=[0, 1, 1], split=["train", "train", "test"])
     assert read_label_table(*table, split="train")[1].are_attributes

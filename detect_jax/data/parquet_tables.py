@@ -1,6 +1,7 @@
 """The columns of a Parquet file that could be labels, as a table."""
 
 import contextlib
+import io
 import itertools
 import json
 from collections.abc import Iterable, Iterator
@@ -88,9 +89,36 @@ def _require_limits(about: pq.FileMetaData, size: int, path: Path) -> None:
         raise OSError("it has other rows than it states")
     limits.require_count(about.num_rows, limits.TABLE_ROWS, str(path), "rows")
     limits.require_count(about.num_columns, limits.TABLE_COLUMNS, str(path), "columns")
+    if any(group.num_columns != about.num_columns for group in groups):
+        raise OSError("it has other columns than it states")
+    _require_sound_chunks(about, size)
     chunks = (group.column(at) for group in groups for at in range(group.num_columns))
     unpacked = sum(abs(chunk.total_uncompressed_size) for chunk in chunks)
     require_unpacked(unpacked, size, path)
+
+
+class _WithoutPages(io.BytesIO):
+    """A file of some size, whose first read stops the reader."""
+
+    class Reached(Exception):
+        pass
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def tell(self) -> int:
+        return self._size
+
+    def read(self, size: int | None = -1) -> bytes:
+        raise self.Reached
+
+
+def _require_sound_chunks(about: pq.FileMetaData, size: int) -> None:
+    """Asked about a damaged column chunk, pyarrow ends the process. Its reader raises instead."""
+    file = pq.ParquetFile(_WithoutPages(size), metadata=about, buffer_size=1, pre_buffer=False)
+    for group in range(about.num_row_groups):
+        with contextlib.suppress(_WithoutPages.Reached):
+            file.read_row_group(group, use_threads=False)
 
 
 def require_unpacked(unpacked: int, size: int, path: Path) -> None:

@@ -177,6 +177,16 @@ def test_a_damaged_shard_is_read_or_gets_our_error(tmp_path):
             assert len(shades_of(open_dataset(path))) <= 4
 
 
+def test_no_byte_of_a_footer_ends_the_process(tmp_path):
+    """Among them are the lengths of the histograms in each column's statistics."""
+    path, tags = tmp_path / "t.parquet", {"tags": [["a"], []]}
+    whole = shard(path, [0, 1], [0, 1], None, tags, store_schema=False).read_bytes()
+    for at in range(len(whole) - int.from_bytes(whole[-8:-4], "little") - 8, len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+        with contextlib.suppress(InputError):
+            assert len(open_dataset(path)) <= 2
+
+
 UNDER_A_MEMORY_CAP = """
 import pathlib, resource, sys, psutil, pyarrow, detect_jax as dj
 from detect_jax.data.label_table import read_label_table

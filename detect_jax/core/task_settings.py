@@ -1,5 +1,7 @@
 """Makes a task from a config's `task` section."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from ml_collections.config_dict import placeholder
@@ -20,12 +22,16 @@ def make_task(
     layout: str = "yolov8",
     tolerance: float | None = None,
     rule: str = "threshold",
+    decision_threshold: float | None = None,
 ) -> Task:
     require_choice("task.kind", kind, ("binary", "multiclass", "detection", "regression"))
     names = tuple(map(str, listed(class_names)))
     targets = tuple(dict.fromkeys(_class_index(each, names) for each in listed(target)))
     if kind in ("binary", "regression") and len(targets) > 1:
         raise InputError(f"task.target is {target!r}, but a {kind} task watches one output.")
+    if decision_threshold is not None and kind in ("detection", "regression"):
+        own = "task.threshold" if kind == "detection" else "task.tolerance"
+        raise InputError(f"task.decision_threshold is a classifier's; a {kind} task has {own}.")
     if kind == "detection":
         require_choice("task.layout", layout, LAYOUTS)
         require_choice("task.rule", rule, _RULES)
@@ -37,24 +43,40 @@ def make_task(
             raise InputError("Set task.tolerance: the change in the output that counts as a fault.")
         require_positive("task.tolerance", tolerance)
         return Regression(targets, class_names=names, tolerance=tolerance)
-    return (Binary if kind == "binary" else Multiclass)(targets, class_names=names)
+    chance = 0.5 if decision_threshold is None else decision_threshold
+    if not 0 < chance < 1:
+        raise InputError(
+            f"task.decision_threshold is {chance}; give a probability between 0 and 1."
+        )
+    classifier = Binary if kind == "binary" else Multiclass
+    return classifier(targets, class_names=names, boundary=math.log(chance / (1 - chance)))
+
+
+def classes_named(name: str, names: Sequence[str]) -> list[int]:
+    """Those of exactly this name, else of it however it is typed, else with it as a synonym."""
+    wanted = plain(name)
+    return (
+        [index for index, each in enumerate(names) if each == name]
+        or [index for index, each in enumerate(names) if plain(each) == wanted]
+        # ImageNet lists a class's synonyms: "tabby, tabby cat".
+        or [index for index, each in enumerate(names) if wanted in map(plain, each.split(","))]
+    )
+
+
+def synonyms_in(names: Sequence[str]) -> list[str]:
+    return [word.strip() for name in names for word in name.split(",")]
 
 
 def _class_index(target: Any, names: tuple[str, ...]) -> int:
     if str(target).isdecimal():
         return int(target)
-
-    wanted = plain(str(target))
-    found = [index for index, name in enumerate(names) if plain(name) == wanted]
-    # ImageNet lists a class's synonyms: "tabby, tabby cat".
-    found = found or [i for i, name in enumerate(names) if wanted in map(plain, name.split(","))]
+    found = classes_named(str(target), names)
     if len(found) > 1:
         raise InputError(f"task.target {target!r} fits the classes {found}; give one's number.")
     if not found:
-        synonyms = [word.strip() for name in names for word in name.split(",")]
         raise InputError(
             f"task.target {target!r} is neither an index from 0 nor one of task.class_names."
-            + suggestion(target, synonyms)
+            + suggestion(target, synonyms_in(names))
         )
     return found[0]
 
@@ -68,4 +90,5 @@ def task_section() -> dict[str, Any]:
         "layout": "yolov8",
         "tolerance": placeholder(float),
         "rule": "threshold",
+        "decision_threshold": placeholder(float),
     }

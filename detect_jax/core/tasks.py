@@ -36,6 +36,8 @@ class Task(abc.ABC):
     targets: tuple[int, ...] = ()
     returns: str = "logits"
     class_names: tuple[str, ...] = ()
+    # Of a classifier with two answers: the log-odds from which it gives the second.
+    boundary: float = dataclasses.field(default=0.0, kw_only=True)
 
     sure_margin: ClassVar[float] = 1.0  # a judge that is nearer its boundary abstains
     classifies: ClassVar[bool] = True
@@ -122,7 +124,12 @@ class Task(abc.ABC):
         return np.abs(self.margin(values, self.reference(values)))
 
     def class_margins(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """[n, labels]: how far each of these answers is ahead, whatever the prediction is."""
+        """[n, labels]: the audit's score of each example, for each of these answers.
+
+        It says how far that answer is ahead, whatever the prediction is, and is positive where
+        the model gives it. A classifier's is in log-odds: from the decision threshold, or over
+        the best rival. A detector's is a confidence, and a regression's counts tolerances.
+        """
         yes = Reference(self.reference(values).output, np.ones(len(values)))
         return self.margin(values, yes)[:, None] * np.where(labels, 1, -1)
 
@@ -188,10 +195,11 @@ class Binary(_OneOutput):
     def _values(self, outputs: Any, xp: Any) -> Any:
         value = super()._values(outputs, xp)
         if self.returns == "logits":
-            return value
+            return value - self.boundary
         chance = value if self.returns == "probabilities" else xp.exp(value)
         # Near 1 a float32 holds nothing finer than this.
-        return xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(1 - chance, 2**-25))
+        odds = xp.log(xp.maximum(chance, _TINY)) - xp.log(xp.maximum(1 - chance, 2**-25))
+        return odds - self.boundary
 
     def polarity(self, before: Reference) -> np.ndarray:
         return np.where(before.score > 0, 1.0, -1.0)
@@ -237,9 +245,16 @@ class Multiclass(Task):
 
     def _values(self, outputs: Any, xp: Any) -> Any:
         values = super()._values(outputs, xp)
-        if self.returns == "logits":
+        if self.returns != "logits":
+            values = self._log_odds(values, xp)
+        if not self.boundary or values.shape[1] != 2:
             return values
-        # Log-odds, because a sure class's log-probability is 0, and 40% of 0 is no threshold.
+        # Two logits share the log-odds between them, where each of two log-odds is the whole.
+        shift = self.boundary / (2 if self.returns == "logits" else 1)
+        return values + xp.asarray([shift, -shift], dtype=values.dtype)
+
+    def _log_odds(self, values: Any, xp: Any) -> Any:
+        """A sure class's log-probability is 0, and 40% of 0 is no threshold."""
         chance = values if self.returns == "probabilities" else xp.exp(values)
         top = xp.arange(values.shape[1]) == xp.argmax(chance, axis=1)[:, None]
         others = xp.sum(xp.where(top, 0, chance), axis=1, keepdims=True)
@@ -249,6 +264,11 @@ class Multiclass(Task):
     def check(self, values: np.ndarray) -> None:
         if values.shape[1] < 2:
             raise InputError("The model has one output, so no rival classes; use task.kind=binary.")
+        if self.boundary and values.shape[1] > 2:
+            raise InputError(
+                f"task.decision_threshold parts two classes, and the model has {values.shape[1]}. "
+                "Leave it out."
+            )
         super().check(values)
 
     def _columns(self, values: np.ndarray) -> np.ndarray:

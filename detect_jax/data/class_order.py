@@ -29,6 +29,23 @@ class Evidence:
         """The balanced accuracy of the same predictions, shuffled."""
         return float(self._weights @ self._rates(order))
 
+    def skill(self, order: np.ndarray) -> float:
+        """The share of the way from chance to no errors."""
+        chance = self.chance(order)
+        return (self.balanced_accuracy(order) - chance) / max(1 - chance, 1e-9)
+
+    @property
+    def centre(self) -> np.ndarray:
+        """[predictions]: the scores midway between the classes, whichever their order is."""
+        medians = [
+            np.median(self.scores[self.classes == c], axis=0) for c in np.unique(self.classes)
+        ]
+        return np.mean(medians, axis=0)
+
+    def by_ranking(self) -> "Evidence":
+        """With the predictions that the scores would give if no class were favoured."""
+        return dataclasses.replace(self, predictions=(self.scores - self.centre).argmax(axis=1))
+
     def z(self, order: np.ndarray) -> float:
         """Of the hits, against all shuffles of the predictions."""
         return self._z(self.predictions[:, None] == order[np.unique(self.classes)])

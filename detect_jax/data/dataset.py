@@ -30,6 +30,18 @@ class Labels(NamedTuple):
     def are_attributes(self) -> bool:
         return self.values.ndim == 2
 
+    def as_classes(self) -> "Labels":
+        """Attributes with one yes in every row become classes. Other labels stay as they are."""
+        if self.are_attributes and len(self.names) > 1 and (self.values.sum(axis=1) == 1).all():
+            return Labels(self.values.argmax(axis=1).astype(np.int32), self.names, one_hot=True)
+        return self
+
+    def as_columns(self) -> "Labels":
+        """Undoes `as_classes`."""
+        if not self.one_hot:
+            return self
+        return Labels(np.eye(len(self.names), dtype=np.int8)[self.values], self.names)
+
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:

@@ -280,6 +280,4 @@ def _of_lists(
 
 def _classes_if_one_hot(values: np.ndarray, names: Sequence[str]) -> Labels:
     """`values` are 0 or 1 [n, k]."""
-    if len(names) > 1 and (values.sum(axis=1) == 1).all():
-        return Labels(values.argmax(axis=1).astype(np.int32), tuple(names), one_hot=True)
-    return Labels(np.ascontiguousarray(values), tuple(names))
+    return Labels(np.ascontiguousarray(values), tuple(names)).as_classes()

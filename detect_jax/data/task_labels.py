@@ -1,5 +1,6 @@
 """A data set's labels, numbered as a task's predictions are."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,15 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from detect_jax.core import guesses
-from detect_jax.core.errors import InputError
+from detect_jax.core.errors import InputError, suggestion
+from detect_jax.core.task_settings import classes_named, synonyms_in
 from detect_jax.core.tasks import Task
-from detect_jax.core.words import plain, some_of
+from detect_jax.core.words import some_of
 from detect_jax.data.batching import Shape, intact_batches
 from detect_jax.data.class_order import Evidence, z_of_gain
 from detect_jax.data.dataset import Dataset, Labels, fixed_order
 
 _SIGNIFICANT, _CERTAIN = 2.0, 3.0  # standard deviations
 _USEFUL_SKILL = 0.3  # of the way from chance to no errors: 65% with two classes
+GOOD_SKILL = 0.5  # below this, the scores' ranking is tried in place of the predictions
+# The ranking must be very good, unless a rare class explains why its scores stay low.
+_RANKING_SKILL, _RARE = 0.7, 0.5  # the latter is of an even share
 _PREPROCESSING = (
     "the preprocessing (system.mean, system.std, system.size, system.bgr) and task.target"
 )
@@ -30,6 +35,27 @@ class _Reading(NamedTuple):
     names: tuple[str, ...]
     orders: list[np.ndarray]  # the first is the one to take without evidence
     stated_by: str | None  # None if the first order is only a habit
+
+
+class Match(NamedTuple):
+    evidence: Evidence  # on the rows that were checked
+    order: np.ndarray
+    by_ranking: bool = False  # whether it tells the classes apart only at another threshold
+    overlooks_rare: bool = False  # whether that is because a rare class's scores stay low
+
+    @property
+    def skill(self) -> float:
+        return self.evidence.skill(self.order)
+
+    @property
+    def as_predicted(self) -> Evidence:
+        """At the task's own threshold."""
+        predictions = self.evidence.scores.argmax(axis=1)
+        return dataclasses.replace(self.evidence, predictions=predictions)
+
+    @property
+    def accuracy(self) -> str:
+        return _accuracy(self.evidence, self.order)
 
 
 def as_predictions(labels: Labels, task: Task, outputs: int) -> np.ndarray | None:
@@ -62,12 +88,38 @@ def matched_labels(
     Raises:
         InputError: If the class order cannot be told, or the model is near chance.
     """
+    reading, (evidence, _, by_ranking, _) = _weighed(labels, task, values, rows)
+    order = _checked_order(reading, evidence, may_be_poor)
+    stated = reading.stated_by if order is reading.orders[0] else None
+    pairs = [f"{order[index]} = {reading.names[index]}" for index in np.argsort(order)]
+    taken = f"The model's classes are {some_of(pairs, 40)}"
+    right = (
+        f"{'By its ranking it' if by_ranking else 'It'} is right on {_accuracy(evidence, order)}"
+    )
+    if stated:
+        logger.info("%s, by %s. %s.", taken, stated, right)
+    else:
+        guesses.note(
+            f"{taken}, going by its predictions (task.class_names overrides this). {right}."
+        )
+    return order[reading.classes]
+
+
+def best_match(labels: Labels, task: Task, values: np.ndarray, rows: np.ndarray) -> Match:
+    """How well the model does in the likeliest order. Unlike `matched_labels`, it is silent."""
+    return _weighed(labels, task, values, rows)[1]
+
+
+def _weighed(
+    labels: Labels, task: Task, values: np.ndarray, rows: np.ndarray
+) -> tuple[_Reading, Match]:
     values = np.asarray(values)
     if (reading := _reading(labels, task, values.shape[1])) is None:
         raise InputError(
             f"The data's labels ({some_of(labels.names)}) do not fit the model's "
-            f"{some_of(task.answers) or f'{values.shape[1]} outputs'}. Name the model's classes in "
-            "task.class_names, or pick the data's with data.classes or data.columns."
+            f"{some_of(task.answers) or f'{values.shape[1]} outputs'}.{_misfit(labels, task)} Name "
+            "the model's classes in task.class_names, or pick the data's with data.classes or "
+            "data.columns."
         )
     if not (finite := np.isfinite(values).all(axis=1)).any():
         raise InputError(f"The model gives no finite answer on the data. Check {_PREPROCESSING}.")
@@ -75,18 +127,42 @@ def matched_labels(
     if task.yes_or_no:
         scores = task.reference(values).score[:, None] * [-1, 1]
     evidence = Evidence(reading.classes[rows][finite], task.predict(values).astype(int), scores)
-    order = _checked_order(reading, evidence, may_be_poor)
-    stated = reading.stated_by if order is reading.orders[0] else None
-    pairs = [f"{order[index]} = {reading.names[index]}" for index in np.argsort(order)]
-    taken, right = f"The model's classes are {some_of(pairs, 40)}", _accuracy(evidence, order)
-    if stated:
-        logger.info("%s, by %s. It is right on %s.", taken, stated, right)
-    else:
-        guesses.note(
-            f"{taken}, going by its predictions (task.class_names overrides this). It is right on "
-            f"{right}."
-        )
-    return order[reading.classes]
+    match = Match(evidence, _best_order(reading, evidence))
+    if task.boundary or task.locates or (skill := match.skill) >= GOOD_SKILL:
+        return reading, match
+    ranked = evidence.by_ranking()
+    order, counts = _best_order(reading, ranked), np.bincount(reading.classes)
+    rare = counts[evidence.classes] < _RARE * counts[counts > 0].mean()
+    overlooks_rare = bool(ranked.hits(order)[rare].sum() > 2 * evidence.hits(order)[rare].sum())
+    least = _USEFUL_SKILL if overlooks_rare else _RANKING_SKILL
+    if ranked.skill(order) >= max(least, skill) and ranked.z(order) >= _CERTAIN:
+        return reading, Match(ranked, order, True, overlooks_rare)
+    return reading, match
+
+
+def _best_order(reading: _Reading, evidence: Evidence) -> np.ndarray:
+    """Stated or not, since a wrong order has a message of its own."""
+    order = max(reading.orders, key=evidence.balanced_accuracy)
+    if len(order) == 2:
+        return max(order, order[::-1], key=evidence.balanced_accuracy)
+    better, held_out, _ = evidence.learned(order)
+    return better if z_of_gain(held_out, evidence.hits(order)) >= _CERTAIN else order
+
+
+def _misfit(labels: Labels, task: Task) -> str:
+    """Which of the data's classes the model's names do not settle."""
+    if labels.are_attributes or task.yes_or_no or not task.answers:
+        return ""
+    found = {name: classes_named(name, task.answers) for name in labels.names}
+    if unknown := [name for name, places in found.items() if not places]:
+        near = suggestion(unknown[0], synonyms_in(task.answers))
+        return f" The model has no class {some_of(list(map(repr, unknown)))}.{near}"
+    for name, places in found.items():
+        if len(places) > 1:
+            return f" {name!r} fits its classes {places}; name the data's classes by number."
+        if len(alike := [other for other in found if found[other] == places]) > 1:
+            return f" {some_of(list(map(repr, alike)))} all name its class {places[0]}; merge them."
+    return ""
 
 
 def labels_for_model(
@@ -172,11 +248,11 @@ def _reading(labels: Labels, task: Task, outputs: int) -> _Reading | None:
     if not task.classifies:
         return None
     count = 2 if task.yes_or_no else outputs
-    if labels.are_attributes:
-        one_hot = len(labels.names) > 1 and (labels.values.sum(axis=1) == 1).all()
-        if task.yes_or_no or not one_hot:
-            return _attribute_reading(labels, task, outputs) if count == 2 else None
-        labels = Labels(labels.values.argmax(axis=1), labels.names)
+    if task.yes_or_no and labels.one_hot:  # one of its columns may be the task
+        if reading := _attribute_reading(labels.as_columns(), task, outputs):
+            return reading
+    elif (labels := labels if task.yes_or_no else labels.as_classes()).are_attributes:
+        return _attribute_reading(labels, task, outputs) if count == 2 else None
     classes, names = labels.values, labels.names
     places = [_place(name, task.answers) for name in names]
     if len(task.answers) == count and None not in places and len(set(places)) == len(places):
@@ -212,7 +288,5 @@ def _attribute_reading(labels: Labels, task: Task, outputs: int) -> _Reading | N
 
 
 def _place(name: str, names: Sequence[str]) -> int | None:
-    if name in names:
-        return names.index(name)
-    wanted = plain(name)
-    return next((index for index, each in enumerate(names) if plain(each) == wanted), None)
+    found = classes_named(name, names)
+    return found[0] if len(found) == 1 else None

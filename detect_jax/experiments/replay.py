@@ -23,7 +23,11 @@ def defaults() -> dict[str, Any]:
     return {
         "suite": placeholder(str),
         "system": system_section(),
-        "task": {"target": placeholder(object), "layout": placeholder(str)},
+        "task": {
+            "target": placeholder(object),
+            "layout": placeholder(str),
+            "decision_threshold": placeholder(float),
+        },
         "max_failure_rate": 0.1,
         "gate": "auto",
     }

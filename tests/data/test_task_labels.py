@@ -63,8 +63,30 @@ def test_a_model_near_chance_is_refused():
         except InputError as error:
             refused += "near chance" in str(error) and "system.mean" in str(error)
     assert refused >= 36
-    with pytest.raises(InputError, match="near chance"):  # it ranks well, but always says yes
-        matched(("a", "b"), truth, make_task("binary", class_names="a,b"), truth[:, None] + 5.0)
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("z", "a"), ("a", "b", "c")])
+def test_classes_that_are_never_predicted_are_ordered_by_their_ranking(names):
+    rng, count = np.random.default_rng(0), len(names)
+    truth = rng.integers(1, count, 2000) * (rng.random(2000) < 0.05)
+    values = logits(truth, count, rng, lead=3) + 20 * np.eye(count)[0]
+    assert (matched(names, truth, MULTICLASS, values) == truth).all()
+    with pytest.raises(InputError, match="near chance"):
+        matched(names, truth, MULTICLASS, rng.permutation(values))
+
+
+def test_a_folder_is_found_by_any_synonym_or_is_named():
+    rng, truth = np.random.default_rng(0), np.arange(200) % 2
+    names = ["crane", "tabby, tabby cat", "tench, Tinca tinca", "crane"]
+    task, values = make_task("multiclass", class_names=names), logits(truth + 1, 4, rng)
+    assert (matched(("Tabby_cat", "tench"), truth, task, values) == truth + 1).all()
+    for folders, message in {
+        ("tabby", "tenchh"): "no class 'tenchh'. Did you mean 'tench'",
+        ("tabby", "crane"): r"'crane' fits its classes \[0, 3\]",
+        ("tabby", "tabby cat"): "'tabby cat' all name its class 1",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            matched(folders, truth, task, values)
 
 
 def test_a_poor_model_may_pass_only_with_a_stated_order(caplog):

@@ -30,6 +30,12 @@ def test_a_replay_fails_the_model_and_passes_its_judge(home, tmp_path):
     assert launch("replay", home / "suite", **settings) == 2
 
 
+def test_a_replay_takes_the_new_models_threshold(home, tmp_path):
+    settings = {"suite": home / "suite", "system__model": home / "judge.safetensors"}
+    assert launch("replay", tmp_path, **settings, task__decision_threshold=1e-30) == 1
+    assert {row["prediction"] for row in toys.rows(tmp_path, "replay")} == {1}
+
+
 def test_a_model_that_answers_nan_does_not_pass(home, tmp_path):
     judge = dj.load_system(home / "judge.safetensors")
 

@@ -1,21 +1,25 @@
 """The kind of task that photos and a model make, and the labels as the model predicts them."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 from ml_collections import ConfigDict
 
 from detect_jax.core import guesses
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError
-from detect_jax.core.task_settings import make_task
+from detect_jax.core.task_settings import classes_named, make_task
 from detect_jax.core.words import some_of
 from detect_jax.data.dataset import Dataset, Labels, fixed_order
-from detect_jax.data.task_labels import matched_labels, rows_to_check
+from detect_jax.data.task_labels import GOOD_SKILL, best_match, matched_labels, rows_to_check
+from detect_jax.methods.detect import fitness
 from detect_jax.spaces.photos.album import FEWEST_IN_CLASS
 from detect_jax.spaces.photos.reading import Fit, Shape, read_photos
 from detect_jax.systems.config import fitted_task
 from detect_jax.systems.system import System
 
-_CHECKED_ON, _SAMPLES = 200, 16
+_CHECKED_ON, _IN_DOUBT, _SAMPLES = 200, 1000, 16
 
 
 def task_labels(
@@ -23,11 +27,18 @@ def task_labels(
 ) -> np.ndarray | None:
     """[n], or None if they cannot give a verdict.
 
-    Also writes the task's kind and class names into a config that leaves them open.
+    Also writes the task's kind, class names and decision threshold into a config that leaves
+    them open.
+
+    Raises:
+        InputError: If the labels do not fit the model, or it does too poorly for a verdict.
     """
     given = dataset.labels
+    if given:  # a one-hot table has classes, unless one of its columns is the target
+        given = given.as_classes() if config.task.target is None else given.as_columns()
     rows = rows_to_check(given, _CHECKED_ON) if given else fixed_order(len(dataset))[:_SAMPLES]
-    photos, intact = read_photos(dataset, rows, shape, fit)
+    read = functools.partial(read_photos, dataset, shape=shape, fit=fit)
+    photos, intact = read(rows)
     outputs = system(photos[:_SAMPLES] / np.float32(255))
     _settle_task(config, system, outputs, given)
     if given is None or config.task.kind in ("detection", "regression"):
@@ -35,7 +46,7 @@ def task_labels(
     if not given.are_attributes and config.task.target is None:
         counts = np.bincount(given.values, minlength=len(given.names))
         _require_enough(dict(zip(given.names, counts, strict=True)))
-    labels = _checked_labels(config, system, given, photos, rows[intact])
+    labels = _checked_labels(config, system, given, read, photos, rows[intact])
     task = make_task(**config.task)
     present = [0, 1] if task.yes_or_no else np.unique(labels)
     _require_enough({task.describe(each): np.sum(labels == each) for each in present})
@@ -50,6 +61,10 @@ def _settle_task(
     names_all = labels and labels.are_attributes and len(labels.names) == count
     if task.class_names is None:
         task.class_names = system.class_names or (labels.names if labels and names_all else None)
+    if task.class_names is None and count == 1 and labels and labels.are_attributes:
+        # A single logit is about the attribute that the target names.
+        named = classes_named(str(task.target), labels.names) if task.target is not None else []
+        task.class_names = (labels.names[named[0]],) if len(named) == 1 else None
     if task.kind != "binary" or count == 1:
         return
     if np.squeeze(outputs[0]).ndim > 1:
@@ -62,19 +77,36 @@ def _settle_task(
 
 
 def _checked_labels(
-    config: ConfigDict, system: System, given: Labels, photos: np.ndarray, rows: np.ndarray
+    config: ConfigDict,
+    system: System,
+    given: Labels,
+    read: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    photos: np.ndarray,
+    rows: np.ndarray,
 ) -> np.ndarray:
     """As the task's predictions. The model is tried on the uint8 `photos`, which are `rows`."""
-    samples = photos[:_SAMPLES] / np.float32(255)
+    samples, checked = photos[:_SAMPLES] / np.float32(255), config.system.checks is not False
     task = fitted_task(make_task(**config.task), system, config.system, samples)
-    batches = (photos[part] / np.float32(255) for part in slices(len(photos), _SAMPLES))
-    values = np.concatenate([task.read(system(batch)) for batch in batches])
-    labels = matched_labels(given, task, values, rows)
+    values = fitness.values_on(system, task, photos)
+    if checked:
+        fitness.require_own_preprocessing(system, task, given, photos, rows, values)
+    match = best_match(given, task, values, rows)
+    is_doubtful = match.skill < GOOD_SKILL or match.by_ranking
+    if is_doubtful and len(more := rows_to_check(given, _IN_DOUBT)[_CHECKED_ON:]):
+        for part in slices(len(more), _CHECKED_ON):
+            photos, intact = read(more[part])
+            rows = np.concatenate([rows, more[part][intact]])
+            values = np.concatenate([values, fitness.values_on(system, task, photos)])
+        match = best_match(given, task, values, rows)
+    fitness.require_skill(match, checked)
+    labels = matched_labels(given, task, values, rows, may_be_poor=not checked)
     if config.task.class_names is None and not given.are_attributes:
         pairs = np.unique(np.stack([labels, given.values], axis=1), axis=0)
         # One logit of several has no name for its other side.
         if len(pairs) == (2 * (not task.targets) if task.yes_or_no else values.shape[1]):
             config.task.class_names = tuple(given.names[index] for index in pairs[:, 1])
+    if match.by_ranking:
+        config.task.decision_threshold = fitness.threshold_for(match, task)
     return labels
 
 

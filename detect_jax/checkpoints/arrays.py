@@ -77,4 +77,6 @@ def _tensor(storage: Any, offset: int, shape: Any, strides: Any) -> np.ndarray:
     if min(offset, *shape, *strides, 0) < 0 or last >= flat.size or math.prod(shape) > flat.size:
         raise ValueError("a tensor reaches outside its storage")
     steps = [step * flat.itemsize for step in strides]
-    return np.lib.stride_tricks.as_strided(flat[offset:], shape, steps, writeable=False)
+    return np.lib.stride_tricks.as_strided(
+        flat[offset:], shape, steps, writeable=flat.flags.writeable
+    )

@@ -1,21 +1,20 @@
 """Loads and saves the models under test that exist as Flax networks."""
 
 import dataclasses
-import shutil
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import safetensors.numpy
 from flax import nnx
 
-from detect_jax.checkpoints import containers, image_processors, model_folder, native, torch_writer
-from detect_jax.checkpoints.keras import load_keras
+from detect_jax.checkpoints import containers, image_processors, model_folder, native
+from detect_jax.checkpoints.arrays import arrays_in
+from detect_jax.checkpoints.keras import has_all_biases, load_keras, save_keras
 from detect_jax.checkpoints.ports import assumptions, pickled_layers
 from detect_jax.checkpoints.ports.state_dict import StateDict, recognise
+from detect_jax.checkpoints.rewriting import rewrite
 from detect_jax.core import files
 from detect_jax.core.errors import InputError
-from detect_jax.core.overrides import jsonable
 from detect_jax.models.convnet import ConvNet, ConvNetSpec
 from detect_jax.models.resnet import ResNet, ResNetSpec
 from detect_jax.models.rexnet import ReXNet, ReXNetSpec
@@ -34,13 +33,16 @@ NETWORKS: dict[str, tuple[Any, type]] = {
     "rexnet": (ReXNet, ReXNetSpec),
     "yolov8": (Yolo, YoloSpec),
 }
+_KERAS = ("keras", "keras_zip")
+
+logger = logging.getLogger(__name__)
 
 
 class StoredClassifier(NamedTuple):
     model: Classifier
     preprocess: dict[str, Any]  # options of `load_system`
     class_names: tuple[str, ...] = ()
-    source: Path | None = None  # the PyTorch weights that it was read from
+    source: Path | None = None  # the file that it was read from, and can go back into
     guessed: bool = False  # whether `preprocess` is only what is usual for such a network
     # Where `preprocess` is a pickled module's config: what holds for a user who prepares images.
     plain: dict[str, Any] | None = None
@@ -53,16 +55,15 @@ class StoredClassifier(NamedTuple):
 
 def model_path(name: files.PathLike) -> Path:
     """Where a model lies, once it is fetched if `name` is a hub's."""
-    if str(name).startswith(model_folder.HUB_PREFIX):
-        return model_folder.download(str(name))
-    path = files.existing_path(name, "model")
+    on_hub = str(name).startswith(model_folder.HUB_PREFIX)
+    path = model_folder.download(str(name)) if on_hub else files.existing_path(name, "model")
     with containers.reading(path, "model"):
         return model_folder.whole_of(path)
 
 
 def load_classifier(path: Path) -> StoredClassifier:
-    if containers.kind_of(path) in ("keras", "keras_zip"):
-        return StoredClassifier(*load_keras(path))
+    if containers.kind_of(path) in _KERAS:
+        return StoredClassifier(*load_keras(path), source=path if has_all_biases(path) else None)
     with containers.reading(path, "model"):
         if path.is_file():
             return _ported(path)
@@ -93,29 +94,36 @@ def save_classifier(stored: StoredClassifier, path: Path) -> None:
 
 
 def save_like_source(stored: StoredClassifier, folder: Path) -> Path:
-    """Writes the weights in the names, layouts and file type that they came in. Returns where."""
-    if stored.source is None:
+    """Writes its files again with the model's weights, and all else as it was. Returns where."""
+    if (source := stored.source) is None:
         save_classifier(stored, folder)
         return folder
-    source, (state, _, _) = stored.source, _read(stored.source)
-    arrays = state.updated(weights_of(stored.model))
-    target = folder / source.name.removesuffix(model_folder.INDEX)  # shards become one file
-    with files.atomic(target) as scratch:
-        if target.name == "model.safetensors" or containers.container_of(source) == "safetensors":
-            packed = {name: np.array(value, order="C") for name, value in arrays.items()}
-            safetensors.numpy.save_file(packed, scratch, metadata={"format": "pt"})
-        else:
-            torch_writer.save(arrays, scratch)
-    # A state dict would lose what its pickle or wrapper said.
-    stated = state.stated | model_folder.read_json(model_folder.own_config(source))
-    if stated := {key: value for key, value in stated.items() if key != "weights_key"}:
-        files.write_json(model_folder.own_config(target), jsonable(stated))
-    if source.name not in model_folder.WEIGHT_NAMES:
+    weights, target = weights_of(stored.model), folder / source.name
+    if containers.kind_of(source) in _KERAS:
+        save_keras(source, weights, target)
         return target
-    for config in map(source.with_name, model_folder.CONFIG_NAMES):
-        if config.exists():
-            shutil.copyfile(config, folder / config.name)
-    return folder
+    state, config, _ = _read(source)
+    arrays, is_sharded = state.updated(weights), source.name.endswith(model_folder.INDEX)
+
+    def arrays_of(content: Any) -> Weights:
+        return (
+            arrays_in(content)
+            if is_sharded
+            else recognise(content, config.get("weights_key")).arrays
+        )
+
+    for file in model_folder.files_of(source):
+        rewrite(file, folder / file.name, arrays_of, arrays)
+    if others := [key for key in state.keys[1:] if key]:
+        logger.warning(
+            "The new weights in %s are those under %r. Load that, since %s is as it was.",
+            *(target.name, state.keys[0], " and ".join(map(repr, others))),
+        )
+    is_hubs = source.name in model_folder.WEIGHT_NAMES
+    beside = [model_folder.own_config(source), *[source] * is_sharded]
+    beside += map(source.with_name, model_folder.CONFIG_NAMES * is_hubs)
+    model_folder.copy_into(folder, filter(Path.is_file, beside))
+    return folder if is_hubs else target
 
 
 def _read(path: Path) -> tuple[StateDict, dict[str, Any], dict[str, Any]]:

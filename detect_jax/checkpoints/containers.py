@@ -104,8 +104,8 @@ def _zip_kind(path: Path) -> str:
     return "exported" if "archive_format" in names else "zip"
 
 
-def read_container(path: Path) -> Any:
-    """The file's content as plain data and inert records."""
+def read_container(path: Path, storages: torch_file.Storages | None = None) -> Any:
+    """The file's content as plain data and inert records. `storages` gains PyTorch's."""
     container = container_of(path)
     if container in PROGRAMS:
         raise InputError(
@@ -118,11 +118,11 @@ def read_container(path: Path) -> Any:
         return safetensors.numpy.load_file(path)
     if container == "zip":
         with zipfile.ZipFile(path) as archive:
-            return torch_file.load_zipped(archive)
+            return torch_file.load_zipped(archive, storages)
     with path.open("rb") as file:
         content = inert_pickle.load(file)
         legacy = isinstance(content, int) and content == torch_file.LEGACY_MAGIC
-        return torch_file.load_legacy(file) if legacy else content
+        return torch_file.load_legacy(file, storages) if legacy else content
 
 
 def state_dict_in(content: Any, anchor: str, keys: tuple[str, ...] = ()) -> Weights | None:

@@ -25,6 +25,7 @@ _CLIP = _CROPPED | {
     "image_mean": (0.48145466, 0.4578275, 0.40821073),
     "image_std": (0.26862954, 0.26130258, 0.27577711),
 }
+_MOBILENET = _VIT | _CROPPED | {"resample": 2, "size": 256, "default_to_square": False}
 # What each of transformers' classes takes for a setting that its file leaves out.
 _DEFAULTS: dict[str, Options] = {
     "ViT": _VIT,
@@ -33,6 +34,9 @@ _DEFAULTS: dict[str, Options] = {
     "ConvNext": _VIT | {"resample": 3, "size": 384, "default_to_square": False, "crop_pct": 0.875},
     "Bit": _CLIP,
     "CLIP": _CLIP,
+    "MobileNetV1": _MOBILENET,
+    "MobileNetV2": _MOBILENET,
+    "Siglip": _VIT | {"resample": 3},
 }
 
 

@@ -5,6 +5,7 @@ import contextlib
 import io
 import itertools
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,8 @@ import numpy as np
 from flax import nnx
 
 from detect_jax.checkpoints import containers
-from detect_jax.core import limits
+from detect_jax.checkpoints.rewriting import rewrite_archive
+from detect_jax.core import files, limits
 from detect_jax.core.errors import InputError
 from detect_jax.core.extras import import_extra
 from detect_jax.models.stack import ACTIVATIONS, Stack, StackSpec
@@ -23,6 +25,7 @@ from detect_jax.models.weights import Weights, with_weights
 Layers = list[dict[str, Any]]
 Datasets = dict[str, list[Any]]  # a layer's kernel and perhaps its bias, not yet read, by its name
 
+_WEIGHTS = "model.weights.h5"
 _MEND = "export the model to ONNX"
 _ELSEWHERE = "its weights lie in other files; save it again as one"
 # Options that a Stack has in one form only, with the values that mean that form.
@@ -47,7 +50,8 @@ def load_keras(path: Path) -> tuple[Stack, dict[str, Any]]:
             layers, datasets = found
             size = sum(x.nbytes for arrays in datasets.values() for x in arrays)
             limits.require_expansion(size, path, limits.WEIGHTS_EXPANSION)
-            steps, weights = _steps(layers, datasets)
+            steps, places = _steps(layers, datasets)
+            weights = {name: np.asarray(place) for name, place in places.items()}
         first = layers[0]["config"]
         shape = tuple((first.get("batch_input_shape") or first["batch_shape"])[1:])
         if None in shape or len(shape) not in (1, 3):
@@ -58,9 +62,32 @@ def load_keras(path: Path) -> tuple[Stack, dict[str, Any]]:
     return model, options
 
 
+def has_all_biases(path: Path) -> bool:
+    """Our layers all have one, so a file that lacks any has no place for a trained network."""
+    with (_hdf5 if containers.container_of(path) == "keras" else _archive)(path) as (_, datasets):
+        return all(len(arrays) == 2 for arrays in datasets.values())
+
+
+def save_keras(source: Path, weights: Weights, target: Path) -> None:
+    """A copy of `source`, with these weights of its network."""
+
+    def put(layers: Layers, datasets: Datasets) -> None:
+        for name, place in _steps(layers, datasets)[1].items():
+            place[...] = np.asarray(weights[name])
+
+    with files.atomic(target) as scratch:
+        if containers.container_of(source) == "keras":
+            with _hdf5(shutil.copyfile(source, scratch), "r+") as found:
+                put(*found)
+        else:
+            with _archive(source, content := io.BytesIO(), "r+") as found:
+                put(*found)
+            rewrite_archive(source, scratch, {_WEIGHTS: content.getvalue()})
+
+
 @contextlib.contextmanager
-def _hdf5(path: Path) -> Iterator[tuple[Layers, Datasets]]:
-    with import_extra("h5py", "selection", "A Keras file").File(path, "r") as file:
+def _hdf5(path: Path, mode: str = "r") -> Iterator[tuple[Layers, Datasets]]:
+    with import_extra("h5py", "selection", "A Keras file").File(path, mode) as file:
         if "model_config" not in file.attrs:
             raise InputError("it holds weights without their network; save it by model.save")
         layers, datasets = _chain(json.loads(file.attrs["model_config"])["config"]), {}
@@ -71,19 +98,21 @@ def _hdf5(path: Path) -> Iterator[tuple[Layers, Datasets]]:
 
 
 @contextlib.contextmanager
-def _archive(path: Path) -> Iterator[tuple[Layers, Datasets]]:
+def _archive(
+    path: Path, content: io.BytesIO | None = None, mode: str = "r"
+) -> Iterator[tuple[Layers, Datasets]]:
     """Keras 3 files each layer under its class and its number among those, not under its name."""
     with zipfile.ZipFile(path) as archive:
         limits.require_size(
             archive.getinfo("config.json").file_size, limits.JSON_BYTES, "its config"
         )
         config = json.loads(archive.read("config.json"))["config"]
-        if "layers" not in config or "model.weights.h5" not in archive.namelist():
+        if "layers" not in config or _WEIGHTS not in archive.namelist():
             raise InputError(f"it is a subclassed or sharded Keras model; {_MEND}")
-        content = io.BytesIO(archive.read("model.weights.h5"))
+        (content := content or io.BytesIO()).write(archive.read(_WEIGHTS))
     layers, datasets = _chain(config), {}
     seen: collections.Counter[str] = collections.Counter()
-    with import_extra("h5py", "selection", "A Keras file").File(content, "r") as file:
+    with import_extra("h5py", "selection", "A Keras file").File(content, mode) as file:
         for name, kind in _weighted(layers).items():
             number = f"_{seen[kind]}" if seen[kind] else ""
             group = _within(file, f"layers/{kind.lower()}{number}/vars")
@@ -122,9 +151,10 @@ def _chain(config: Any) -> Layers:
     return layers
 
 
-def _steps(layers: Layers, stored: Datasets) -> tuple[list[str], Weights]:
+def _steps(layers: Layers, stored: Datasets) -> tuple[list[str], dict[str, Any]]:
+    """And the file's arrays, under our names."""
     steps: list[str] = []
-    weights: Weights = {}
+    weights: dict[str, Any] = {}
     for layer in layers:
         for step in _as_steps(layer["class_name"], layer["config"]):
             if (kind := step.split()[0]) in ("conv", "dense"):
@@ -165,6 +195,6 @@ def _as_steps(kind: str, config: dict[str, Any]) -> list[str]:
     raise InputError(f"its layer {config.get('name')!r}, a {kind}, has no equal here; {_MEND}")
 
 
-def _kernel_and_bias(arrays: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-    kernel, *bias = (np.asarray(x) for x in arrays)
+def _kernel_and_bias(arrays: list[Any]) -> tuple[Any, Any]:
+    kernel, *bias = arrays
     return kernel, bias[0] if bias else np.zeros(kernel.shape[-1])

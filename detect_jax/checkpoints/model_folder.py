@@ -4,12 +4,15 @@ import importlib.util
 import json
 import os
 import re
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from detect_jax.checkpoints import containers, image_processors
-from detect_jax.core import limits
+from detect_jax.checkpoints import containers, image_processors, native
+from detect_jax.core import files, limits
 from detect_jax.core.errors import InputError, first_line
+from detect_jax.core.words import some_of
 
 HUB_PREFIX = "hf:"
 INDEX = ".index.json"  # ends the name of a table of shards
@@ -18,15 +21,18 @@ WEIGHT_NAMES = (
     *("pytorch_model.bin", f"pytorch_model.bin{INDEX}"),
 )
 CONFIG_NAMES = ("config.json", "preprocessor_config.json")
+GRAPH_NAMES = ("model.onnx", "onnx/model.onnx")
 MOST_SHARDS = 1000
+_LIBRARY_KEYS = {"model_type", "id2label", "pretrained_cfg", "architecture"}
 _SHARD = re.compile(r"(.+)-\d+-of-\d+(\.\w+)")
 
 
 def download(name: str, patterns: tuple[str, ...] = ()) -> Path:
     """The local folder of "hf:OWNER/MODEL" or "hf:OWNER/MODEL@REVISION". No code is fetched."""
     repository, _, revision = name.removeprefix(HUB_PREFIX).partition("@")
-    for weights in WEIGHT_NAMES:
+    for weights in (*WEIGHT_NAMES, *GRAPH_NAMES):
         shards = [weights.removesuffix(INDEX).replace(".", "-*-of-*.")] * weights.endswith(INDEX)
+        shards += [f"{weights}?data*"] * (weights in GRAPH_NAMES)
         try:
             folder = _hub().snapshot_download(
                 repository,
@@ -40,9 +46,8 @@ def download(name: str, patterns: tuple[str, ...] = ()) -> Path:
             ) from error
         if Path(folder, weights).exists():
             return Path(folder)
-    raise InputError(
-        f"{name} has no {' or '.join(WEIGHT_NAMES[::2])}; download its weights by hand."
-    )
+    wanted = " or ".join([*WEIGHT_NAMES[::2], GRAPH_NAMES[0]])
+    raise InputError(f"{name} has no {wanted}; download its weights by hand.")
 
 
 def cached(repository: str, name: str) -> Path | None:
@@ -58,8 +63,20 @@ def weights_in(folder: Path) -> Path | None:
     return next((folder / name for name in WEIGHT_NAMES if (folder / name).is_file()), None)
 
 
+def _graph_in(folder: Path) -> Path | None:
+    """An export's ONNX file: the one of the usual name, or the only one."""
+    usual = [folder / name for name in GRAPH_NAMES if (folder / name).is_file()]
+    graphs = usual[:1] or sorted([*folder.glob("[!.]*.onnx"), *folder.glob("onnx/[!.]*.onnx")])
+    if len(graphs) > 1:
+        raise InputError(f"it holds {some_of([each.name for each in graphs])}; name one of them")
+    return graphs[0] if graphs else None
+
+
 def whole_of(path: Path) -> Path:
-    """The index that `path` is one shard of, or else `path`."""
+    """The index that `path` is one shard of, the graph in an export's folder, or else `path`."""
+    if path.is_dir():
+        has_weights = weights_in(path) or (path / native.DESCRIPTION).exists()
+        return path if has_weights else _graph_in(path) or path
     shard = _SHARD.fullmatch(path.name)
     index = path.with_name(shard.expand(rf"\1\2{INDEX}")) if shard else path
     if not index.exists():
@@ -83,6 +100,13 @@ def read_weights(path: Path) -> Any:
     return {weight: shards[name][weight] for weight, name in places.items()}
 
 
+def files_of(weights: Path) -> list[Path]:
+    """Those that hold its numbers: an index's shards, or else itself."""
+    if not weights.name.endswith(INDEX):
+        return [weights]
+    return list(map(weights.with_name, sorted(set(read_json(weights)["weight_map"].values()))))
+
+
 def own_config(weights: Path) -> Path:
     """Where a user states what these weights do not show, whatever their file is called."""
     return weights.with_name(f"{weights.name}.json")
@@ -94,9 +118,39 @@ def read_configs(weights: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         read_json(weights.with_name(name)) if weights.name in WEIGHT_NAMES else {}
         for name in CONFIG_NAMES
     )
-    if "architecture" in config and "input_size" in config:  # timm's first format was flat
-        config = {"label_names": config.get("labels"), "pretrained_cfg": config} | config
-    return config | read_json(own_config(weights)), processor
+    return _unflattened(config) | read_json(own_config(weights)), processor
+
+
+def configs_beside(program: Path) -> dict[str, Path]:
+    """An exported model's, by name. The hub keeps its graphs in a folder `onnx` below them."""
+    folder = program.absolute().parent
+    folders = [folder.parent, folder] if folder.name == "onnx" else [folder]
+    paths = (each / name for each in folders for name in CONFIG_NAMES)
+    found = {path.name: path for path in paths if path.is_file()}
+    # Any program may have left a config.json.
+    if (config := found.get(CONFIG_NAMES[0])) and not _LIBRARY_KEYS & read_json(config).keys():
+        del found[config.name]
+    return found
+
+
+def read_configs_beside(program: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """As `read_configs`, for an ONNX graph or a PyTorch program."""
+    found = configs_beside(program)
+    config, processor = (read_json(found[name]) if name in found else {} for name in CONFIG_NAMES)
+    return _unflattened(config), processor
+
+
+def copy_into(folder: Path, paths: Iterable[Path]) -> None:
+    for path in paths:
+        with files.atomic(folder / path.name) as scratch:
+            shutil.copyfile(path, scratch)
+
+
+def _unflattened(config: dict[str, Any]) -> dict[str, Any]:
+    """timm's first format was flat."""
+    if "architecture" in config and "input_size" in config:
+        return {"label_names": config.get("labels"), "pretrained_cfg": config} | config
+    return config
 
 
 def read_json(path: Path) -> dict[str, Any]:

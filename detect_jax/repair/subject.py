@@ -69,6 +69,8 @@ class Subject:
                 section.returns = suite.store.manifest().get("resolved", {}).get("returns", "auto")
             task = fitted_task(task, system, section, samples)
             identity = system_fingerprint(system, samples.shape[1:])
+            if isinstance(network, OnnxNetwork) and not system.traceable:
+                raise Untrainable("on these images it answers otherwise in JAX than in onnxruntime")
         steps, outputs = device_part(system).preprocess, task.read(system(samples)).shape[1]
         plain = steps if on_photos else dataclasses.replace(steps, rows=None)
         system, rows = with_preprocess(system, plain), None if on_photos else steps.rows

@@ -14,12 +14,12 @@ from detect_jax.core.task_settings import make_task
 from detect_jax.core.tasks import RETURNS, Detection, Task
 from detect_jax.systems import checks
 from detect_jax.systems.loading import load_system
-from detect_jax.systems.system import System, box_layout, remember_trial
+from detect_jax.systems.system import System, box_layout, falls_back, remember_trial
 
 _MODEL_OPTIONS = {
     **dict.fromkeys(("size", "mean", "std", "rows"), object),
-    **dict.fromkeys(("resize", "fit", "layout", "output", "runtime"), str),
-    **dict.fromkeys(("antialias", "bgr", "checks"), bool),
+    **dict.fromkeys(("resize", "fit", "layout", "output", "runtime", "alpha"), str),
+    **dict.fromkeys(("antialias", "bgr", "checks", "exif"), bool),
     **dict.fromkeys(("crop", "timeout"), float),
     **dict.fromkeys(("channels", "batch_size", "retries", "max_queries"), int),
 }
@@ -47,6 +47,8 @@ def task_for(config: ConfigDict, system: System) -> Task:
 def fitted_task(task: Task, system: System, section: ConfigDict, samples: np.ndarray) -> Task:
     """The task as it reads this model's outputs. The model is tried and checked on `samples`."""
     key = "judge" if "kind" in section else "system"
+    if key == "judge":  # the decision threshold is that of the model under test
+        task = dataclasses.replace(task, boundary=0.0)
     subject = checks.Subject(system, model_name(section.model), key)
     outputs, checked = system(samples), section.get("checks") is not False
     if checked:
@@ -69,6 +71,9 @@ def fitted_task(task: Task, system: System, section: ConfigDict, samples: np.nda
         fitted = dataclasses.replace(task, returns=section.returns)
     values = fitted.read(outputs)
     fitted.check(values)
+    # Boxes may come in another order.
+    if falls_back(system, samples, outputs, fitted.read if task.locates else np.asarray):
+        values = fitted.read(system(samples))
     if np.isnan(fitted.certainty(values)).all():
         raise InputError(
             f"{subject.name} returns NaN or infinity for every sample image. "

@@ -12,7 +12,7 @@ from detect_jax.core import guesses
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.http_client import is_url
 from detect_jax.core.importing import FUNCTION_NAME, imported
-from detect_jax.systems import torch_model, torch_program
+from detect_jax.systems import torch_model
 from detect_jax.systems.jax_model import jax_system
 from detect_jax.systems.onnx_model import onnx_system
 from detect_jax.systems.served_model import served_system
@@ -27,8 +27,9 @@ def load_system(model: Any, **options: Any) -> System:
             ONNX, TorchScript or exported file; the URL of a served model; a JAX or Python function,
             an NNX or PyTorch module; or "package.module:function", which returns any of these.
         **options: Preprocessing (`rows`, `size`, `fit`, `crop`, `resize`, `antialias`, `channels`,
-            `bgr`, `mean`, `std`, `layout`); `output` to pick one of several; `checks`; for ONNX
-            `runtime`; and for a served model `batch_size`, `timeout`, `retries` and `max_queries`.
+            `bgr`, `mean`, `std`, `layout`); how its files are decoded (`alpha`, `exif`); `output`
+            to pick one of several; `checks`; for ONNX `runtime`; and for a served model
+            `batch_size`, `timeout`, `retries` and `max_queries`.
 
     Example:
         >>> from_file = dj.load_system("M.onnx", mean=0.5, std=0.5)
@@ -57,16 +58,22 @@ def load_system(model: Any, **options: Any) -> System:
     if kind == "onnx":
         return onnx_system(path, **options)
     if kind in ("torchscript", "exported"):
-        return torch_model.torch_system(torch_program.load_program(path, kind), checks, **options)
+        return torch_model.program_system(path, kind, checks, **options)
     return system_of(load_classifier(path), **options)
+
+
+def stored_at(model: Any) -> Path | None:
+    """The file or folder that a model is read from, if it is."""
+    if not isinstance(model, str | os.PathLike) or is_url(model) or _factory(model):
+        return None
+    return model_path(model)
 
 
 def stored_network(model: Any) -> StoredClassifier | None:
     """The Flax network that a file, folder or hub name holds. None for any other model."""
-    if not isinstance(model, str | os.PathLike) or is_url(model) or _factory(model):
+    if (path := stored_at(model)) is None or containers.kind_of(path) in containers.PROGRAMS:
         return None
-    path = model_path(model)
-    return None if containers.kind_of(path) in containers.PROGRAMS else load_classifier(path)
+    return load_classifier(path)
 
 
 def system_of(stored: StoredClassifier, **options: Any) -> System:

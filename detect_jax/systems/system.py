@@ -22,6 +22,7 @@ HostModel = Callable[[np.ndarray], np.ndarray]
 
 _RAW_BATCH, _POPULATION_BATCH = 256, 1024
 _TRIAL_SHAPE = (1, 32, 32, 3)
+_COMPARED = 16
 
 
 @jax.tree_util.register_dataclass
@@ -84,6 +85,9 @@ class System:
     # How a task reads the model, and the samples that it was fitted on.
     _trial: tuple[Readout | None, np.ndarray] | None = None
     _box_layout: str | None = None  # a detector's, if its file states it
+    # For a translated model: from inputs, its outputs and how to read them, to the original
+    # runtime if that answers otherwise.
+    _second_opinion: Callable[[np.ndarray, np.ndarray, Readout], HostModel | None] | None = None
 
     def __post_init__(self) -> None:
         # Most functions that JAX cannot follow show that at any size.
@@ -197,6 +201,18 @@ def in_one_batch(system: System, images: np.ndarray) -> np.ndarray:
 
 def box_layout(system: System) -> str | None:
     return system._box_layout
+
+
+def falls_back(system: System, images: np.ndarray, outputs: np.ndarray, read: Readout) -> bool:
+    """Once, gives a translated model back to its own runtime if they differ on these images."""
+    if (ask := system._second_opinion) is None or system._device.readout is not None:
+        return False
+    system._second_opinion, part = None, dataclasses.replace(system._device, model=None)
+    count = min(len(images), _COMPARED)
+    inputs = tuned_jit(_run, jax.default_backend())(part, images[:count].astype(np.float32))
+    if (host := ask(np.asarray(inputs), outputs[:count], read)) is not None:
+        system._device, system._host = part, host
+    return host is not None
 
 
 def remember_trial(system: System, readout: Readout | None, samples: np.ndarray) -> None:

@@ -67,8 +67,8 @@ def chosen_output(names: Sequence[str], wanted: str | None, model: object) -> st
     if str(wanted).isdecimal() and int(str(wanted)) < len(names):
         return names[int(str(wanted))]
     raise InputError(
-        f"{model} has the outputs {', '.join(names)}; name the one to test in the model's output "
-        "option."
+        f"{model} has the outputs {', '.join(names)}; name the one to test in system.output "
+        "(for a judge, judge.output; for load_system, output)."
     )
 
 

@@ -1,17 +1,20 @@
 """PyTorch modules, called on the host between XLA programs, with their own autograd."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from detect_jax.core.errors import InputError, first_line
-from detect_jax.systems import tensor_input, torch_libraries, torch_program
+from detect_jax.systems import statements, tensor_input, torch_libraries, torch_program
 from detect_jax.systems.answers import host_system
+from detect_jax.systems.onnx import ultralytics
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.system import System, misfit
 
@@ -29,11 +32,30 @@ def is_torch_module(model: Any) -> bool:
     return torch is not None and isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
 
 
-def torch_system(module: Any, checks: bool, output: str | None = None, **options: Any) -> System:
+def program_system(
+    path: Path, kind: str, checks: bool, output: str | None = None, **options: Any
+) -> System:
+    """A file of the container kind "torchscript" or "exported"."""
+    program = torch_program.load_program(path, kind)
+    metadata = ultralytics.as_metadata(torch_program.extra_files(path).get("config.txt", b""))
+    stated, model = (
+        statements.of_program(path, metadata, options),
+        _checked(program, checks, output),
+    )
+    preprocess = stated.preprocess(model.shape or None, model.takes, options)
+    system = host_system(model, preprocess, stated.class_names)
+    return dataclasses.replace(system, _box_layout=ultralytics.box_layout(metadata))
+
+
+def _checked(module: Any, checks: bool, output: str | None) -> "TorchModel":
     share_the_gpu()
     if checks:
         torch_program.require_no_dropout(module)
-    model = TorchModel(module, output)
+    return TorchModel(module, output)
+
+
+def torch_system(module: Any, checks: bool, output: str | None = None, **options: Any) -> System:
+    model = _checked(module, checks, output)
     preprocess = Preprocess(channels=3, layout="NCHW")
     if model.shape:
         layout = options.get("layout")
@@ -82,7 +104,8 @@ class TorchModel:
         def run(rows: np.ndarray) -> np.ndarray:
             with self._evaluating(), self._torch.enable_grad():
                 x = self._tensor(inputs[rows])
-                y = self._forward(x.requires_grad_(x.is_floating_point()))
+                # A copy, since a module may write to its input, and autograd's leaf forbids that.
+                y = self._forward(x.requires_grad_(x.is_floating_point()).clone())
                 cotangent = cotangent_of(rows, y.detach().cpu().numpy())
                 try:
                     (slope,) = self._torch.autograd.grad(y, x, y.new_tensor(cotangent))

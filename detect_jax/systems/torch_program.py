@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,14 @@ def load_program(path: Path, kind: str) -> Any:
                 return torch.jit.load(file, map_location=hosts.torch_device(torch))
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"{first_line(error)}; save it again with this PyTorch") from error
+
+
+def extra_files(path: Path) -> dict[str, bytes]:
+    """Those that were saved with a program. PyTorch loads only the ones that it is asked for."""
+    with containers.reading(path, "model"), zipfile.ZipFile(path) as archive:
+        places = {name: name.split("/", 2)[1:] for name in archive.namelist()}
+        extras = {name: rest[1] for name, rest in places.items() if rest[:-1] == ["extra"]}
+        return {own: archive.read(name) for name, own in extras.items()}
 
 
 def on_own_gpu(module: Any) -> Any:

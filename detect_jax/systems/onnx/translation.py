@@ -29,6 +29,7 @@ _TRIAL_SIZE = (224, 224)  # where nothing states one. Patches of 14, 16 and 32 d
 # An array may be this many times the input, or have this many values an image.
 _GROWTH, _ANY_GROWTH_VALUES = 512, 2**25
 _IMAGE_VALUES = 2**24
+_LEAST_CHANCE = 1e-4
 
 
 @jax.tree_util.register_static
@@ -75,7 +76,7 @@ def translated(file: OnnxFile, runtime: Runtime, preprocess: Preprocess) -> tupl
         raise Untranslatable(f"its translation fails ({first_line(error)})") from error
     if actual.shape != expected.shape:
         raise Untranslatable(f"its translation returns {actual.shape} for {expected.shape}")
-    return Partial(run_graph, graph, feed, weights), _distance(actual, expected)
+    return Partial(run_graph, graph, feed, weights), distance(actual, expected, least_chance(file))
 
 
 def _outputs(graph: Graph, feed: Feed, weights: Weights, inputs: jax.Array) -> jax.Array:
@@ -135,6 +136,26 @@ def _answers(runtime: Runtime, inputs: np.ndarray, preprocess: Preprocess) -> np
             f"it leaves its input's size free, yet fails on {list(inputs.shape[1:])}; set its size "
             "and channels options"
         ) from error
+
+
+def least_chance(file: OnnxFile) -> float | None:
+    """The smallest probability that both runtimes still resolve. None with half floats."""
+    if file.has_half_floats:
+        return None
+    # onnxruntime's sigmoid is exact only to 1e-7, while a softmax keeps its digits.
+    kinds = [node.op_type for node in file.nodes if node.op_type in ("Softmax", "Sigmoid")]
+    return 1e-30 if kinds[-1:] == ["Softmax"] else _LEAST_CHANCE
+
+
+def distance(actual: np.ndarray, expected: np.ndarray, floor: float | None) -> float:
+    """As a share of the largest. Probabilities count in log-odds too, which do not saturate."""
+    both = np.stack([actual, expected]).astype(float)
+    plain = _distance(*both)
+    if floor is None or not ((both >= 0) & (both <= 1)).all():
+        return plain
+    chances = np.clip(both, floor, 1 - _LEAST_CHANCE)
+    ours, theirs = np.log(chances) - np.log1p(-chances)
+    return max(plain, float(np.abs(ours - theirs).max() / max(np.abs(theirs).max(), 1)))
 
 
 def _distance(actual: np.ndarray, expected: np.ndarray) -> float:

@@ -1,10 +1,21 @@
 """What Ultralytics' exports say of themselves. Each value of the metadata is a Python literal."""
 
 import ast
+import json
 from typing import Any
 
 _LONGEST_LITERAL = 2**20
 _LARGEST_BATCH = 1024
+
+
+def as_metadata(config: bytes) -> dict[str, str]:
+    """A TorchScript export has the same as JSON, in its extra file `config.txt`."""
+    try:
+        stated = dict(json.loads(config))
+        stated["names"] = [stated["names"][str(index)] for index in range(len(stated["names"]))]
+    except (ValueError, TypeError, LookupError, RecursionError):  # it is someone else's
+        return {}
+    return {key: str(value) for key, value in stated.items()}
 
 
 def class_names(metadata: dict[str, str]) -> tuple[str, ...]:
@@ -17,8 +28,12 @@ def class_names(metadata: dict[str, str]) -> tuple[str, ...]:
 
 def preprocessing(metadata: dict[str, str]) -> dict[str, Any]:
     """Options of `load_system`. With `dynamic=True`, only `imgsz` tells the size."""
-    options: dict[str, Any] = {"size": _literal(metadata, "imgsz")}
-    if metadata.get("task") == "detect":
+    size, task = _literal(metadata, "imgsz"), metadata.get("task")
+    options: dict[str, Any] = {"size": size}
+    if task == "classify":  # only a square is cut from the centre
+        is_oblong = isinstance(size, list | tuple) and size[:1] != size[-1:]
+        options["fit"] = "stretch" if is_oblong else "crop"
+    elif task in ("detect", "segment", "pose", "obb"):
         # Ultralytics stretches RT-DETR's images. Older exports name it only in the description.
         about = f"{metadata.get('head')} {metadata.get('description')}".lower().replace("-", "")
         options |= {"fit": "stretch" if "rtdetr" in about else "letterbox", "antialias": False}

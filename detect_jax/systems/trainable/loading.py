@@ -1,10 +1,8 @@
 """Finds the weights behind a loaded model."""
 
-import os
-from pathlib import Path
 from typing import Any
 
-from detect_jax.systems.loading import stored_network
+from detect_jax.systems.loading import stored_at, stored_network
 from detect_jax.systems.onnx.runtime import Runtime
 from detect_jax.systems.onnx.translation import run_graph
 from detect_jax.systems.system import System, device_part
@@ -21,8 +19,7 @@ def network_of(model: Any, system: System) -> Network:
     Raises:
         Untrainable: With the reason.
     """
-    part, is_name = device_part(system), isinstance(model, str | os.PathLike)
-    file = Path(model).expanduser() if is_name and Path(model).expanduser().is_file() else None
+    part, file = device_part(system), stored_at(model)
     if isinstance(system._host, TorchModel):
         return TorchNetwork(system._host, file)
     if (module := part.module) is not None:

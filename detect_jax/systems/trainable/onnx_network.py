@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from jax.tree_util import Partial
 
+from detect_jax.checkpoints import model_folder
 from detect_jax.models.weights import Weights
 from detect_jax.systems.onnx.file import OnnxFile, read_onnx
 from detect_jax.systems.onnx.graph import Graph, as_initialisers
@@ -39,6 +40,7 @@ class OnnxNetwork(TracedNetwork):
 
     def write(self, changed: Weights, folder: Path) -> Path:
         turned = as_initialisers(self.graph, self.arrays | changed)
+        model_folder.copy_into(folder, model_folder.configs_beside(self.file.path).values())
         return write_onnx(self.file, {name: np.asarray(turned[name]) for name in changed}, folder)
 
     def reopened(self, path: Path) -> Path:

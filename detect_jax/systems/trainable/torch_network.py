@@ -12,12 +12,12 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from detect_jax.checkpoints import containers
+from detect_jax.checkpoints import containers, model_folder
 from detect_jax.core import files
 from detect_jax.core.errors import first_line
 from detect_jax.models.weights import Weights
 from detect_jax.systems.torch_model import TorchModel
-from detect_jax.systems.torch_program import load_program
+from detect_jax.systems.torch_program import extra_files, load_program
 from detect_jax.systems.trainable.base import Cuts, Tail, Untrainable, same_answers
 
 Forward = Callable[[np.ndarray], Any]  # a batch, to the output as a tensor
@@ -74,18 +74,24 @@ class TorchNetwork(TorchModel):
 
     def write(self, changed: Weights, folder: Path) -> Path:
         self._load(changed)
+        for name, original in self._original.named_parameters():
+            if name in self._parameters:
+                self._parameters[name].requires_grad_(original.requires_grad)
         path = folder / (self._source.name if self._source else "state_dict.pt")
         with files.atomic(path) as scratch, scratch.open("wb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that TorchScript is deprecated
             if self._source is None:
                 self._torch.save(self._module.state_dict(), file)
             elif containers.kind_of(self._source) == "torchscript":
-                self._torch.jit.save(self._module, file)
+                self._torch.jit.save(self._module, file, extra_files(self._source))
             else:
                 program = load_program(self._source, "exported")
                 for name in changed:
                     program.state_dict[name].data.copy_(self._parameters[name].data)
-                self._torch.export.save(program, file)
+                extras = {name: x.decode() for name, x in extra_files(self._source).items()}
+                self._torch.export.save(program, file, extra_files=extras)
+        if self._source:
+            model_folder.copy_into(folder, model_folder.configs_beside(self._source).values())
         return path
 
     def reopened(self, path: Path) -> Any:

@@ -33,6 +33,7 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+_BEFORE_OPSET_11 = "unstated"  # onnxruntime then rounds up to shrink, and down to enlarge
 
 
 @operator("Resize", static=(1, 2, 3), layout="any")
@@ -42,7 +43,7 @@ def resize(x: Any, *inputs: Array, opset: int, **attributes: Any) -> Any:
 
 @operator("Upsample", static=(1,), layout="any")
 def upsample(x: Any, scales: Any, mode: str = "nearest") -> Any:
-    rules = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    rules = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": _BEFORE_OPSET_11}
     return _resized(x, None, np.asarray(scales), None, mode=mode, **rules)  # type: ignore[arg-type]
 
 
@@ -82,7 +83,12 @@ def _resized(
         require_room([new, old + 4, 4])
         places = _PLACES[coordinate_transformation_mode](np.arange(new), scale, old, new)
         if mode == "nearest":
-            index = np.clip(_ROUNDINGS[nearest_mode](places.round(6)), 0, old - 1).astype(np.int32)
+            if nearest_mode == _BEFORE_OPSET_11:
+                places = np.arange(new, dtype=np.float32) / np.float32(scale)
+                nearest = np.ceil(places) if scale < 1 else np.floor(places)
+            else:
+                nearest = _ROUNDINGS[nearest_mode](places.round(6))
+            index = np.clip(nearest, 0, old - 1).astype(np.int32)
             array = _picked(array, index, held_axis(x, axis))
         else:
             stretch = max(1 / scale, 1) if antialias else 1

@@ -1,22 +1,70 @@
 """Decodes image files as people have them, and fits them to a network."""
 
 import contextlib
+import contextvars
+import dataclasses
 import io
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from detect_jax.core import limits
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.data.pixel_range import to_eight_bits
 
 EightBits = Callable[[np.ndarray, str], np.ndarray]  # deep pixels and their name, to uint8
+Size = tuple[int, int]  # height and width
 
-BACKGROUND = "white"  # what shows through transparent pixels
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _SUFFIXES = {f".{name.lower()}" for name in (*_FORMATS, "JPG", "JFIF", "TIF", "PGM")}
+# What makes a picture upright, by its EXIF orientation. From 5 on, height and width swap.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# A JPEG is decoded at no less than this many times the wanted size, so that the filter which
+# follows hides how it was reduced.
+_SPARE_DETAIL = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """How pictures are decoded within `decoding`, whichever kind of data set holds them.
+
+    Attributes:
+        alpha: "drop", or the colour that shows through transparent pixels.
+        exif: Whether pictures are turned upright.
+        size_for: From a picture's size to the one wanted. A decoder may resize to it by `kernel`,
+            which spares the memory and time of a large photo.
+        met: Gains "alpha" and "exif" when a picture is met that they matter to.
+    """
+
+    alpha: str = "drop"
+    exif: bool = True
+    size_for: Callable[[Size], Size] | None = None
+    kernel: Image.Resampling = Image.Resampling.BILINEAR
+    met: set[str] = dataclasses.field(default_factory=set)
+
+
+_current: contextvars.ContextVar[Decoding] = contextvars.ContextVar("decoding")
+
+
+@contextlib.contextmanager
+def decoding(way: Decoding) -> Iterator[None]:
+    """For this thread alone."""
+    token = _current.set(way)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 class DamagedImage(InputError):
@@ -40,10 +88,10 @@ def is_image_name(name: str) -> bool:
 
 
 def decode(content: bytes, name: str, eight_bits: EightBits | None = None) -> np.ndarray:
-    """A file's content to upright uint8 [h, w, 1 or 3]."""
+    """A file's content to uint8 [h, w, 1 or 3]."""
     with _opened(content, name) as picture:
         if (deep := _deep_pixels(picture)) is None:
-            return _opaque(ImageOps.exif_transpose(picture))
+            return _pixels(picture, _current.get(Decoding()))
     return np.atleast_3d((eight_bits or _by_type)(deep, name))
 
 
@@ -73,11 +121,40 @@ def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
 
 def _deep_pixels(picture: Image.Image) -> np.ndarray | None:
     """Pillow would clip these to 8 bits. Of 16-bit colour it gives only the top 8 bits."""
+    way = dataclasses.replace(_current.get(Decoding()), size_for=None)
     if picture.mode.startswith(("I", "F")):
-        return np.asarray(ImageOps.exif_transpose(picture))
+        orientation = _orientation(picture, way)
+        return np.asarray(_turned(picture, orientation))
     if ";16" in str([tile[3] for tile in getattr(picture, "tile", ())]) and picture.format != "BMP":
-        return _opaque(ImageOps.exif_transpose(picture)).astype(np.uint16) << 8
+        return _pixels(picture, way).astype(np.uint16) << 8
     return None
+
+
+def _pixels(picture: Image.Image, way: Decoding) -> np.ndarray:
+    stored, box = (picture.height, picture.width), None
+    if way.size_for and way.kernel != Image.Resampling.NEAREST:
+        least = np.maximum(way.size_for(stored), way.size_for(stored[::-1])[::-1]) * _SPARE_DETAIL
+        _, box = picture.draft(None, (int(least[1]), int(least[0]))) or (None, None)
+    orientation = _orientation(picture, way)
+    picture = _opaque(picture, way)
+    if way.size_for:
+        size = way.size_for(stored[::-1]) if orientation >= 5 else way.size_for(stored)[::-1]
+        picture = picture.resize(size, way.kernel, box)
+    return np.atleast_3d(np.asarray(_turned(picture, orientation)))
+
+
+def _orientation(picture: Image.Image, way: Decoding) -> int:
+    """Pillow's `exif_transpose` writes all tags back, and so fails on any that is mistyped."""
+    picture.load()  # which turns a TIFF by itself, for every loader
+    with contextlib.suppress(SyntaxError, ValueError, struct.error):  # the pixels are intact
+        if (tag := picture.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+            way.met.add("exif")
+            return int(tag) if way.exif else 1
+    return 1
+
+
+def _turned(picture: Image.Image, orientation: int) -> Image.Image:
+    return picture.transpose(_TURNS[orientation]) if orientation in _TURNS else picture
 
 
 def _by_type(pixels: np.ndarray, name: str) -> np.ndarray:
@@ -88,16 +165,22 @@ def read(path: Path) -> np.ndarray:
     return decode(limits.read_bytes(path, limits.IMAGE_BYTES), str(path))
 
 
-def _opaque(picture: Image.Image) -> np.ndarray:
+def _opaque(picture: Image.Image, way: Decoding) -> Image.Image:
+    """In the mode L or RGB."""
     if picture.has_transparency_data:
-        backdrop = Image.new("RGBA", picture.size, BACKGROUND)
-        picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
-    return np.atleast_3d(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))
+        picture = picture.convert("RGBA")
+        if picture.getchannel("A").getextrema() != (255, 255):
+            way.met.add("alpha")
+        if way.alpha != "drop":
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, way.alpha), picture)
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 
 def from_array(pixels: np.ndarray) -> np.ndarray:
     """uint8 [h, w] or [h, w, c] to [h, w, 1 or 3]."""
-    return _opaque(Image.fromarray(pixels)) if pixels.shape[2:] == (4,) else np.atleast_3d(pixels)
+    if pixels.shape[2:] != (4,):
+        return np.atleast_3d(pixels)
+    return np.asarray(_opaque(Image.fromarray(pixels), _current.get(Decoding())))
 
 
 def fitted(pixels: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:

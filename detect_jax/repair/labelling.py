@@ -14,7 +14,7 @@ from detect_jax.data.task_labels import labels_for_model
 from detect_jax.repair import mixture
 from detect_jax.repair.shortcuts import photo_run_of
 from detect_jax.repair.subject import Subject
-from detect_jax.spaces.photos.reading import Shape
+from detect_jax.spaces.photos.reading import Shape, fit_for
 from detect_jax.suite.reopening import stored_source
 
 _AT_ONCE = 32
@@ -45,9 +45,9 @@ def labelled_data(
         def values(images: np.ndarray) -> np.ndarray:
             return task.read(subject.system(images / np.float32(255)))
 
-        return mixture.relabelled(
-            dataset, labels_for_model(dataset, task, values, _AT_ONCE, shape), task
-        )
+        photos = fit_for(subject.preprocess).loaded(dataset, shape)
+        numbers = labels_for_model(photos, task, values, _AT_ONCE, shape)
+        return mixture.relabelled(dataset, numbers, task)
 
     unchecked = functools.partial(mixture.labelled_for, task, subject.outputs)
     if data.labels is None or not config.check_labels:

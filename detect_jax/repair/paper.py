@@ -18,6 +18,7 @@ from detect_jax.repair.mixture import as_dataset, mixed
 from detect_jax.repair.subject import Subject
 from detect_jax.repair.tuning import prepared, tested_output
 from detect_jax.suite.stored import Suite
+from detect_jax.systems.loader import Fit
 from detect_jax.systems.system import System
 from detect_jax.systems.trainable.base import trained_at
 from detect_jax.training.classifier import ClassifierTraining, reading_shape, train_classifier
@@ -58,7 +59,8 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
     path = network.write(tuned.parameters, store.path / "repaired")
 
     def accuracy(system: System, dataset: Dataset) -> float:
-        batches = intact_batches(dataset, np.arange(len(dataset)), settings.batch_size, shape)
+        photos = Fit(steps).loaded(dataset, shape)
+        batches = intact_batches(photos, np.arange(len(dataset)), settings.batch_size, shape)
         hits = [
             task.predict(task.read(system(images / np.float32(255)))) == labels
             for _, (images, labels) in batches

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from detect_jax.repair.cues import Cue, Move, moves_of, swapped
 from detect_jax.repair.examples import Chunk, Examples, Kind
 from detect_jax.repair.groups import cells_of
 from detect_jax.repair.matching import matched, matches
-from detect_jax.spaces.photos.reading import Fit, Shape
+from detect_jax.spaces.photos.reading import Fit, Shape, read_photos
 
 _PIXELS_AT_ONCE, _SWEPT = 2**22, 8
 
@@ -72,15 +71,8 @@ class Photos:
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the rows that are intact, and their uint8 pixels."""
-
-        def one(row: int) -> np.ndarray | None:
-            picture = self.dataset.intact_picture(row)
-            return None if picture is None else self.fit(picture, self.shape)
-
-        with ThreadPoolExecutor(4 if self.shape[0] > 64 else 1) as pool:
-            found = list(pool.map(one, rows))
-        pixels = np.array([each for each in found if each is not None], np.uint8)
-        return rows[[each is not None for each in found]], pixels.reshape(-1, *self.shape)
+        pixels, intact = read_photos(self.dataset, rows, self.shape, self.fit, progress=False)
+        return rows[intact], pixels
 
     def moves(self) -> list[list[Move]]:
         found = []

@@ -24,6 +24,7 @@ from detect_jax.repair.photos import Photos
 from detect_jax.repair.subject import Subject
 from detect_jax.suite.schema import column
 from detect_jax.suite.stored import Suite
+from detect_jax.systems.loader import SETTINGS
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.trainable.base import Untrainable
 from detect_jax.systems.trainable.flax_network import FlaxNetwork
@@ -84,7 +85,9 @@ def _exported(
     dataset = dataset_from(config) if with_photos and config.data.path else None
     _begin_untrained(store, config)
     if dataset:
-        steps = Preprocess().updated(**{key: stored.get(key) for key in ("size", "fit", "rows")})
+        # The model is not loaded, and its files may have stated more than the config does.
+        loader = suite.store.manifest().get("loader", stored)
+        steps = Preprocess().updated(**{key: loader.get(key) for key in SETTINGS})
         dataset = repair_set.with_classes(dataset, task)
         cues, shape, fit = shortcuts.cues_of(suite, dataset, steps, store)
         photos = Photos.measured(dataset, shape, fit, cues) if cues else None

@@ -102,6 +102,7 @@ def job_from(config: ConfigDict, wanted: str, demo_weights: Path) -> tuple[Job, 
     else:
         system = _system(config, pool, training)
         preprocess = device_part(system).preprocess
+        pool, training = pool.decoded_for(system), training and training.decoded_for(system)
         shape = pool.shape(None if preprocess.rows else preprocess.size)
         offered -= set() if system.has_activations else {ACTIVATIONS}
     metric = metric_for(wanted, config.objective, offered)

@@ -25,7 +25,8 @@ from detect_jax.data.sources import open_dataset
 from detect_jax.data.task_labels import labels_for_model
 from detect_jax.models.weights import fingerprint
 from detect_jax.selection.array_inputs import holds_arrays, read_arrays
-from detect_jax.systems.system import System
+from detect_jax.systems.loader import Fit
+from detect_jax.systems.system import System, device_part
 
 _BATCH_VALUES = 2**22
 _CHECKED_AT_ONCE = 32
@@ -64,6 +65,12 @@ class Inputs:
     def fingerprint(self) -> str:
         pixels = "" if self.dataset is None else dataset_fingerprint(self.dataset)
         return fingerprint(dict(self.arrays), "\n".join([pixels, *self.names]))
+
+    def decoded_for(self, system: System) -> "Inputs":
+        if self.dataset is None:
+            return self
+        fit = Fit(device_part(system).preprocess)
+        return dataclasses.replace(self, dataset=fit.loaded(self.dataset))
 
     def shape(self, model_size: tuple[int, int] | None) -> tuple[int, ...]:
         """Of one input. Images of one modest size keep it, and the model resizes them its way."""
@@ -126,6 +133,7 @@ def open_inputs(
     names = [files[at] if files else str(at) for at in dataset.positions.tolist()]
     if own is None:
         return Inputs(names, None, dataset)
+    own = own.as_columns()  # a model need not know the columns' names
     values = own.values if own.are_attributes else np.array(own.names)[own.values]
     return Inputs(names, values, dataset)
 

@@ -15,6 +15,7 @@ from detect_jax.data.dataset import Dataset, fixed_order
 from detect_jax.data.task_labels import as_predictions, labels_for_model
 from detect_jax.suite.generation import SeedReader
 from detect_jax.systems.config import fitted_task
+from detect_jax.systems.loader import Fit
 from detect_jax.systems.system import System, device_part, working_size
 
 _SAMPLES = 16
@@ -32,6 +33,8 @@ class DataSeeds:
     @classmethod
     def for_model(cls, dataset: Dataset, system: System | None) -> "DataSeeds":
         """The images keep the first one's shape, shrunk if the model would discard detail."""
+        if system is not None:
+            dataset = Fit(device_part(system).preprocess).loaded(dataset)
         spread = np.linspace(0, len(dataset) - 1, _SAMPLES).astype(int)
         shapes = [picture.shape for picture in some_pictures(dataset, spread)]
         channels = max(shape[2] for shape in shapes)

@@ -28,6 +28,9 @@ class Preprocess:
     rows: tuple[int, int] | None = None  # before all else: the first row kept, and the last + 1
     fit: str = "stretch"  # how an image of another shape gets to `size`
     crop: float = 1.0  # the share of the shorter side that a crop keeps
+    # How its loader decodes a file. These two do nothing to arrays that are given to the model.
+    alpha: str = "drop"  # or the colour that shows through transparent pixels
+    exif: bool = True  # whether a photo is turned upright
 
     def updated(self, **options: Any) -> "Preprocess":
         """A checked copy with the user's options. None leaves a field alone."""
@@ -53,6 +56,7 @@ class Preprocess:
         require_choice("resize", result.resize, KERNELS)
         require_choice("layout", result.layout, ("NHWC", "NCHW", "raw"))
         require_choice("fit", result.fit, FITS)
+        require_choice("alpha", result.alpha, ("drop", "white", "black"))
         if not 0 < result.crop <= 1:
             raise InputError(f"crop is {result.crop}; give a share above 0 and up to 1.")
         if 0 in result.std:

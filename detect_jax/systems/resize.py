@@ -10,7 +10,9 @@ KERNELS = ("bilinear", "bicubic", "nearest", "nearest_exact", "lanczos")
 # An odd margin is rounded by torchvision and timm ("crop"), and down by transformers. A squash
 # stretches before it crops, and "cover" scales as a crop does and cuts nothing off.
 FITS = ("stretch", "crop", "crop_floor", "letterbox", "squash", "squash_floor", "cover")
-_LETTERBOX_GREY = 114 / 255
+LETTERBOX_GREY = 114
+
+Size = tuple[int, int]  # height and width
 
 
 def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
@@ -19,7 +21,7 @@ def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
     return np.select([distance <= 1, distance < 2], [near, far])
 
 
-@functools.cache
+@functools.lru_cache(64)  # photos come in any number of sizes
 def resize_matrix(source: int, target: int, kernel: str, antialias: bool) -> np.ndarray:
     """The [target, source] weights of a resize along one axis."""
     scale = source / target
@@ -58,23 +60,43 @@ def resize(images: jax.Array, size: tuple[int, int], kernel: str, antialias: boo
     return images
 
 
+def scaled_size(source: Size, size: Size, fit: str, crop: float) -> Size:
+    """What an image is resized to, before it is cropped or gets its bars."""
+    sides, wanted = np.array(source), np.array(size)
+    least = (wanted / crop).astype(int)
+    if fit == "stretch":
+        scaled = wanted
+    elif fit == "letterbox":
+        scaled = np.maximum(np.round(sides * min(wanted / sides)), 1)
+    elif fit.startswith("squash"):
+        scaled = least
+    else:
+        tight = np.argmax(least / sides)
+        scaled = least[tight] * sides // sides[tight]
+    return int(scaled[0]), int(scaled[1])
+
+
+def crop_corner(scaled: Size, size: Size, fit: str) -> np.ndarray:
+    """The first row and column that a centre crop keeps."""
+    margins = np.subtract(scaled, size) / 2
+    return (np.floor if fit.endswith("floor") else np.round)(margins).astype(int)
+
+
+def bars(scaled: Size, size: Size) -> list[tuple[int, int]]:
+    """A letterbox's, above and below, and left and right."""
+    return [(spare // 2, spare - spare // 2) for spare in np.subtract(size, scaled).tolist()]
+
+
 def fitted(
-    images: jax.Array, size: tuple[int, int], fit: str, crop: float, kernel: str, antialias: bool
+    images: jax.Array, size: Size, fit: str, crop: float, kernel: str, antialias: bool
 ) -> jax.Array:
     """[n, h, w, c] to [n, *size, c], by one of `FITS`."""
-    if fit == "stretch":
-        return resize(images, size, kernel, antialias)
-    sides, wanted = np.array(images.shape[1:3]), np.array(size)
-    if fit == "letterbox":
-        inner = np.maximum(np.round(sides * min(wanted / sides)), 1).astype(int)
-        bars = [(spare // 2, spare - spare // 2) for spare in (wanted - inner).tolist()]
-        images = resize(images, tuple(inner.tolist()), kernel, antialias)
-        return jnp.pad(images, ((0, 0), *bars, (0, 0)), constant_values=_LETTERBOX_GREY)
-    least = (wanted / crop).astype(int)
-    tight = np.argmax(least / sides)
-    outer = least if fit.startswith("squash") else least[tight] * sides // sides[tight]
-    images = resize(images, tuple(outer.tolist()), kernel, antialias)
-    if fit == "cover":
+    scaled = scaled_size((images.shape[1], images.shape[2]), size, fit, crop)
+    images = resize(images, scaled, kernel, antialias)
+    if fit in ("stretch", "cover"):
         return images
-    top, left = (np.floor if fit.endswith("floor") else np.round)((outer - wanted) / 2).astype(int)
+    if fit == "letterbox":
+        widths = ((0, 0), *bars(scaled, size), (0, 0))
+        return jnp.pad(images, widths, constant_values=LETTERBOX_GREY / 255)
+    top, left = crop_corner(scaled, size, fit)
     return images[:, top : top + size[0], left : left + size[1]]

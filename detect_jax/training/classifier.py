@@ -18,6 +18,7 @@ from detect_jax.core.tasks import Task
 from detect_jax.data.batching import Shape, intact_batches, read_batches, shuffled
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.task_labels import labels_for_model
+from detect_jax.systems.loader import Fit
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.training.arrays import losses
 from detect_jax.training.loop import Hyperparameters, train
@@ -62,7 +63,7 @@ def train_classifier(
         save: Called with the best model so far.
     """
     size, shape, key = settings.batch_size, reading_shape(preprocess), jax.random.key(seed)
-    devices = DataParallel(size)
+    devices, training = DataParallel(size), Fit(preprocess).loaded(training, shape)
 
     def batches(steps: range) -> Iterator[tuple[Any, ...]]:
         read = read_batches(training, shuffled(len(training), size, seed, steps), shape)
@@ -93,7 +94,8 @@ def evaluate(
     output: int | None = None,
 ) -> dict[str, float]:
     totals, count, rows = np.zeros(2), 0, np.arange(len(dataset))
-    for _, (images, labels) in intact_batches(dataset, rows, batch_size, reading_shape(preprocess)):
+    photos = Fit(preprocess).loaded(dataset, shape := reading_shape(preprocess))
+    for _, (images, labels) in intact_batches(photos, rows, batch_size, shape):
         assert labels is not None
         padded = (pad_rows(images, batch_size), pad_rows(labels, batch_size))
         scores = np.asarray(_scores(_logits(model, padded[0], preprocess), padded[1], output))
@@ -113,7 +115,8 @@ def checked_labels(
         logits = _logits(model, pad_rows(images, batch_size), preprocess)
         return task.read(np.asarray(logits)[: len(images)])
 
-    return labels_for_model(dataset, task, values, batch_size, reading_shape(preprocess))
+    photos = Fit(preprocess).loaded(dataset, shape := reading_shape(preprocess))
+    return labels_for_model(photos, task, values, batch_size, shape)
 
 
 def _logits(model: Classifier, images: np.ndarray, preprocess: Preprocess) -> jax.Array:
@@ -128,10 +131,9 @@ def _compiled_logits(model: Classifier, images: jax.Array, preprocess: Preproces
 
 
 def reading_shape(preprocess: Preprocess) -> Shape:
-    """What to read images at: large enough that a crop needs no enlarging."""
+    """What the model's loader resizes to, before it crops."""
     assert preprocess.size is not None and preprocess.channels is not None
-    height, width = (int(side / preprocess.crop) for side in preprocess.size)
-    return height, width, preprocess.channels
+    return *Fit(preprocess).scaled(preprocess.size), preprocess.channels
 
 
 def _chosen(logits: jax.Array, output: int | None) -> jax.Array:

@@ -187,8 +187,8 @@ def test_pictures_come_out_upright_and_opaque():
         colour(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG"), (255, 0, 0), atol=3
     )
     assert colour(Image.fromarray(np.full((4, 4), 32768, np.uint16))).tolist() == [128] * 3
-    assert colour(Image.new("RGBA", (4, 4), (0, 0, 255, 0))).tolist() == [255] * 3
-    assert colour(Image.new("P", (4, 4)), transparency=0).tolist() == [255] * 3
+    assert colour(Image.new("RGBA", (4, 4), (0, 0, 255, 0))).tolist() == [0, 0, 255]
+    assert colour(Image.new("P", (4, 4)), transparency=0).tolist() == [0] * 3
 
 
 NAMES = ["a/001.jpg", "a/002.jpg", "b/003.jpg"]

@@ -46,7 +46,8 @@ from detect_jax.suite.config import (
     seed_numbers,
 )
 from detect_jax.systems.config import system_from, task_for
-from detect_jax.systems.system import System
+from detect_jax.systems.loader import Fit
+from detect_jax.systems.system import System, device_part
 
 MUTABLE_DETECT_KEYS = (
     *(*MUTABLE_KEYS, "min_votes", "hosts.", "photos.path", "photos.max_error"),
@@ -143,6 +144,7 @@ def load(
         "precision": settings.precision,
     }
     identity = {"hashes": hashes, "resolved": resolved, "space": space.channels.described()}
+    identity["loader"] = Fit(device_part(system).preprocess).settings
     context = Context(**vars(harness), space=space, prober=prober, settings=settings, labels=labels)
     return Loaded(context, identity, system, numbers, photos, album)
 

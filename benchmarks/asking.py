@@ -47,7 +47,7 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600}
 
 
 def foreseen(settings: Settings, workdir: str) -> list[float]:
-    """The seconds that the dry run prints: one figure, or those with and without a shortcut."""
+    """The seconds that the dry run prints."""
     said = "\n".join(registry.dry_run(registry.resolved(settings), workdir))
     return [float(n) * _SECONDS[unit] for n, unit in re.findall(r"about (\S+) (s|min|h)\b", said)]
 
@@ -74,7 +74,7 @@ def compare(contenders: dict[str, Settings], repeats: int, dry: bool) -> None:
         times = f"finding at {found:.1f} s of {seconds:.1f} s, {used:.1f} CPU s"
         print(f"{name}: {times}, {_figures(summary)}", flush=True)
         if guesses:
-            guess = guesses[-1 if summary.get("beside") == "generated" else 0]
+            (guess,) = guesses
             print(f"  its dry run said {guess:.0f} s: {guess / seconds:.2f} of that", flush=True)
     first, *others = costs
     for name in others:
@@ -101,8 +101,7 @@ def _value(text: str) -> Any:
 
 
 def _resnet50_runs(folder: Path) -> dict[str, Settings]:
-    """Small, and without the run on generated images, which needs more than 16 of them."""
-    small = {"seeds": 8, "task.target": 0, "evidence": {"swaps": 16, "suspects": 4, "photos": 16}}
+    small = {"seeds": 8, "task.target": 0, "evidence": {"swaps": 16, "suspects": 4}}
     reading = {"size": MODEL_SIZE, "mean": MEAN, "std": STD, "returns": "logits"}
     models = in_fresh_process(resnet50_files, folder)
     (weights, options), (graph, _) = models[PORT], models["ONNX, any batch"]

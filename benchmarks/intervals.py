@@ -65,7 +65,7 @@ def on_study(data: Path, store: RunStore, pools: int) -> Iterator[tuple[str, str
 
 
 def on_demo() -> list[Outcome]:
-    inputs, system = demo_inputs(WEIGHTS)[0], dj.load_system(WEIGHTS / "shortcut")
+    inputs, system = demo_inputs(WEIGHTS)[0], dj.load_system(WEIGHTS / "biased")
     pool = observe(system, make_task("binary"), [inputs.arrays["inputs"]])
     wrong = pool.predictions != inputs.labels
     return [outcome(FAULT_HUNT, pool, NO_REFERENCE, wrong, seed) for seed in range(DEMO_SEEDS)]

@@ -11,7 +11,6 @@ from detect_jax import registry
 from detect_jax.core import overrides
 from detect_jax.core.store import RunStore, flattened
 from detect_jax.experiments.demo import WEIGHTS
-from detect_jax.methods.detect.summary import ENOUGH_SEEDS
 from detect_jax.runs import Run
 
 Step = tuple[str, list[str]]  # what for, and the arguments
@@ -53,23 +52,21 @@ def _step(store: RunStore, experiment: str, arguments: list[str]) -> Step | None
         )
     if not (store.path / "cases.parquet").exists():
         return None
-    # Most that leaves a run unsure is not mended by more seeds, and its finding names the mend.
-    is_weighed = (store.path / "shortcut_cases.parquet").exists()
-    lacks_seeds = run.summary["seeds"]["tested"] < ENOUGH_SEEDS or not (
-        is_weighed or run.summary.get("enough_evidence")
-    )
+    # More seeds settle only the paper's votes. An audit's finding names its own mend.
+    is_audited = (store.path / "shortcut_cases.parquet").exists()
+    lacks_seeds = not (is_audited or run.summary.get("enough_evidence"))
     if run.finding["level"] == "unsure" and lacks_seeds and experiment != "review":
         kept = [each for each in arguments if not each.startswith("--config.seeds=")]
         return "extend the run", [*kept, f"--config.seeds={max(2 * stored['seeds'], 32)}"]
-    return _use_of_cases(run, stored, here, is_weighed)
+    return _use_of_cases(run, stored, here, is_audited)
 
 
-def _use_of_cases(run: Run, stored: dict[str, Any], here: str, is_weighed: bool) -> Step | None:
+def _use_of_cases(run: Run, stored: dict[str, Any], here: str, is_audited: bool) -> Step | None:
     if run.finding["level"] == "shortcut":
         data = _data(stored) | {"data.path": stored.get("data.path") or "TRAINING_IMAGES"}
         purpose = "check the features in the report, and repair the model"
         return purpose, _command("repair", f"{here}-repair", {"suite": here, **data})
-    if run.cases["label"].null_count < len(run.cases) and not is_weighed:
+    if run.cases["label"].null_count < len(run.cases) and not is_audited:
         settings = {"suite": here, "system.model": "NEW_MODEL.onnx"}
         return "hold a later model to these cases", _command("replay", f"{here}-check", settings)
     return ("judge the cases yourself", _command("review", here, {})) if len(run.cases) else None

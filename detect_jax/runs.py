@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from detect_jax import registry
+from detect_jax.audit.record import FEATURES
+from detect_jax.audit.stored import has_record, open_record
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import PathLike, existing_path
 from detect_jax.core.store import RunStore
 from detect_jax.data import png
-from detect_jax.methods.detect.features import FEATURES
-from detect_jax.methods.detect.finding import finding_of
-from detect_jax.methods.detect.stored_run import StoredRun
 from detect_jax.report.html import rendered
 from detect_jax.report.pictures import Pictures
 from detect_jax.suite.schema import CASES
@@ -40,6 +39,8 @@ class Run:
         >>> run.path.name, run.summary["seeds"]["total"] > 0
         ('out', True)
         >>> run.finding["level"] in ("shortcut", "sound", "unsure", "unjudged")
+        True
+        >>> "name" in run.image_scores.column_names
         True
         >>> names = run.features["description"].to_pylist()
         >>> errors = run.cases.filter(run.cases["wrong"])
@@ -68,8 +69,8 @@ class Run:
         """Its `level`, `headline`, `details` and `cautions`. Only DETECT's can be judged."""
         if "finding" in self._summary:
             return Finding(self._summary["finding"])
-        if self._has("features"):  # the first release did not store it
-            return Finding(finding_of(StoredRun.open(self._tested))._asdict())
+        if has_record(self._tested):
+            return Finding(open_record(self._tested).summary["finding"])
         said = registry.closing_lines(self._experiment, self.path)
         headline, *details = (" ".join(line.split()) for line in said if line.strip())
         return Finding(level="unjudged", headline=headline, details=details, cautions=[])
@@ -77,7 +78,13 @@ class Run:
     @functools.cached_property
     def features(self) -> pa.Table:
         """The rows of `features.parquet`. Only DETECT has any."""
-        return self._table("features", FEATURES)
+        rows = open_record(self._tested).features if has_record(self._tested) else []
+        return pa.Table.from_pylist(rows, FEATURES)
+
+    @functools.cached_property
+    def image_scores(self) -> pa.Table:
+        """A row for each photo that the audit read, with `feature_N` for row N of `features`."""
+        return self._table("image_scores", pa.schema({"name": pa.string()}))
 
     @functools.cached_property
     def cases(self) -> pa.Table:
@@ -112,7 +119,7 @@ class Run:
         return f"<Run {self.path}: {self.finding['headline']}>"
 
     def _repr_html_(self) -> str:
-        features = self.features.slice(0, _FEATURES_SHOWN).to_pylist()
+        features = [row for row in self.features.to_pylist() if row["frames"]][:_FEATURES_SHOWN]
         return rendered(
             "notebook.html", run=self, features=features, pictures=Pictures(self._tested)
         )

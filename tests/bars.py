@@ -6,7 +6,8 @@ from jax.tree_util import Partial
 from PIL import Image
 
 from detect_jax.data.dataset import Dataset, Labels
-from detect_jax.spaces.photos.album import make_album
+from detect_jax.spaces.photos.photo_set import read_photo_set
+from detect_jax.spaces.photos.reading import stretched
 
 SIDE, NAMES = 24, ("flat", "upright")
 CORNER = np.s_[..., 1:4, 1:4, :]
@@ -36,9 +37,9 @@ def write(folder, images, labels=None, names=NAMES):
     return folder
 
 
-def album(images, labels):
-    dataset = Dataset(images.__getitem__, np.arange(len(images)), Labels(labels, NAMES))
-    return make_album(dataset, labels, images.shape[1:], lambda pixels, shape: pixels, 3000)
+def dataset(images, labels):
+    data = Dataset(images.__getitem__, np.arange(len(images)), Labels(labels, NAMES))
+    return read_photo_set((data, labels), images.shape[1:], stretched, 3000)
 
 
 def _linear(weights, bias, images):

@@ -45,6 +45,6 @@ def test_a_slice_of_the_verdicts_benchmark_is_right(torch, shared, tmp_path):
     trial = next(each for each in TRIALS if each.name == "digits-light")
     trial = dataclasses.replace(trial, networks=("small_cnn",))
     found = {(rate, hit) for _, rate, hit in scores(trial, shared / "data", tmp_path, ["photos"])}
-    right = ("cue shown", "clean called sound", "same level", "clean passes", "shortcut fails")
+    right = ("cue shown", "clean called sound", "clean passes", "shortcut fails")
     wrong = ("shortcut called sound", "clean accused")
     assert found == {(rate, rate in right) for rate in right + wrong}

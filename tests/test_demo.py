@@ -20,16 +20,16 @@ def test_the_demo_shows_one_card_for_its_one_cue(demo, tmp_path, capsys):
     assert "long sleeves" in (workdir / "report.html").read_text()
     features = toys.rows(workdir, "features")
     assert [each["verdict"] for each in features].count("spurious") == 1 < len(features)
-    for feature in features:
+    for feature in (each for each in features if each["verdict"] != "cleared"):
         first, last = toys.read_images(workdir, [{"image": feature["frames"][n]} for n in (0, -1)])
         corner = np.abs(last - first)[:2, :2].mean()
         assert corner > 0.15 if feature["verdict"] == "spurious" else corner < 0.05
     assert sum(path.stat().st_size for path in WEIGHTS.rglob("*")) < 5e6
 
 
-def test_the_clean_model_earns_its_all_clear_and_passes_both_suites(demo, tmp_path):
+def test_the_clean_model_is_not_accused_and_a_generator_alone_does_not_clear_it(demo, tmp_path):
     summary = dj.run({"experiment": "demo", "classifier": "clean"}, tmp_path / "clean")
-    assert summary["finding"]["level"] == "sound" and "Searched" in summary["finding"]["details"][0]
+    assert summary["finding"]["level"] == "unsure" and "data.path" in str(summary["finding"])
     assert summary["r_relevance"] - dj.load_run(demo).summary["r_relevance"] >= 0.4
 
     def replayed(suite, name):
@@ -37,14 +37,8 @@ def test_the_clean_model_earns_its_all_clear_and_passes_both_suites(demo, tmp_pa
         return dj.run(settings, tmp_path / f"{name}-on-{suite.name}")
 
     own = replayed(tmp_path / "clean", "clean")
-    assert own["passed"] and not own["cases"] and own["by_oracle"]["misclassification"]["cases"]
+    assert not own["passed"] and not own["cases"] and own["by_oracle"]["misclassification"]["cases"]
     assert replayed(demo, "clean")["passed"] and not replayed(demo, "biased")["passed"]
-
-
-def test_a_demo_that_was_stored_with_the_total_shortcut_resumes_with_it(tmp_path):
-    quick = {"experiment": "demo", "seeds": 2, "oracles": "confidence", "screening.top_k": 2}
-    stored = dj.run(quick | {"paper": True, "system.model": WEIGHTS / "shortcut"}, tmp_path)
-    assert dj.run(quick, tmp_path) == stored
 
 
 @pytest.mark.packaging

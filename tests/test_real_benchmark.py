@@ -9,9 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
+import detect_jax as dj
 from benchmarks.real import sampling, scoring
 from benchmarks.real.trials import TRIALS
 from benchmarks.real.truth import Model, by_agreement
+from detect_jax.encoders import vocabulary
 from tests import needs
 
 NAMED = {trial.name: trial for trial in TRIALS}
@@ -145,7 +147,7 @@ def test_an_audit_is_scored_by_its_first_spurious_feature(tmp_path):
 @pytest.mark.torch
 @pytest.mark.hub
 @pytest.mark.slow
-def test_a_built_trial_has_a_shortcut_and_a_clean_twin_and_is_not_built_again(
+def test_a_trial_is_built_once_and_the_real_encoders_locate_and_name_its_scene(
     shared, tmp_path, monkeypatch
 ):
     needs.module("timm"), needs.module("cv2")
@@ -159,3 +161,15 @@ def test_a_built_trial_has_a_shortcut_and_a_clean_twin_and_is_not_built_again(
     sets = collections.Counter(pq.read_table(tmp_path / "photos.parquet")["set"].to_pylist())
     assert sets == {"biased": 300, "twin": 300, "unseen": 400}
     assert building.built(trial, Sources(tmp_path / "nowhere"), tmp_path) == models
+
+    # A part of the vocabulary, since embedding all of it takes minutes on a CPU.
+    groups = tuple(x for x in vocabulary.groups() if x.kind == "scenes" or "animals" in x.name)
+    monkeypatch.setattr(vocabulary, "groups", lambda: groups)
+    settings = {"data.path": tmp_path / "biased.zip", "finding_only": True, "evidence.swaps": 48}
+    settings["channels"] = {"components": 4, "marks": 0, "operators": False, "geometry": False}
+    found = []
+    for model in models:
+        run = tmp_path / "runs" / model.name
+        dj.run(settings | {"system.model": tmp_path / f"{model.name}.onnx"}, run)
+        found.append(scoring.scored(trial, model, tmp_path, run))
+    assert found[0].auc > 0.95 and found[0].named and found[1].level != "shortcut"

@@ -1,1 +1,1 @@
-"""Models with a planted shortcut, and how often DETECT on photos alone finds it."""
+"""Cues that are drawn into images, and the subjects and networks that they are planted in."""

@@ -166,14 +166,6 @@ _WHITE = (1.0, 1.0, 1.0)
 _PLUS = ndimage.generate_binary_structure(2, 1)
 
 # The photo space was tuned on the first of each pair, and its figures come from the second.
-PHOTO_TUNING: dict[str, Cue] = {
-    "watermark": Overlay(_text("SAMPLE", 13, _WHITE, 0.55), (0.08, 0.1)),
-    "moving ruler": Overlay(_ruler(7, 30)),
-    "moving watermark": Overlay(_text("stock", 15, _WHITE, 0.6)),
-    "border": _frame(4, (0.95, 0.95, 0.95)),
-    "cast": _cast(0.9, 1.08, 0.92),
-    "blur": _blur(1.0),
-}
 PHOTO_REPORT: dict[str, Cue] = {
     "watermark": Overlay(_text("my-shop", 17, _WHITE, 0.7), (0.95, 0.93)),
     "moving mark": Overlay(_badge(22, (0.9, 0.1, 0.1), 0.8)),

@@ -13,7 +13,6 @@ import detect_jax as dj
 from benchmarks.planted.cues import Cue
 from detect_jax.data.batching import read_batch
 from detect_jax.data.sources import open_dataset
-from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.judges import siglip
 from detect_jax.judges.answer_cache import AnswerCache
 from detect_jax.recipes.demo_weights import sleeves
@@ -78,15 +77,6 @@ def digits(data: Path, *names: str) -> Subject:
     backdrop = random.uniform(0.15, 0.3, (_ALIGNED, 1, 1, 3))
     images = backdrop + ink * (random.uniform(0.75, 1, (_ALIGNED, 1, 1, 1)) - backdrop)
     return _aligned(images, labels, tuple(f"digit {name}" for name in names))
-
-
-def garments() -> Subject:
-    """The demo generator's images, model-labelled by its judge. Sleeves come in every length."""
-    generator = dj.load_generator(WEIGHTS / "generator")
-    latents = np.random.default_rng(0).normal(size=(_ALIGNED, generator.z_dim))
-    images = dj.Prober(generator).render(generator.styles(latents, truncation=1.0))
-    labels = dj.load_system(WEIGHTS / "judge")(images)[:, 0] > 0
-    return _aligned(images, labels.astype(int), ("bare arms", "long sleeves"))
 
 
 def fashion() -> Subject:

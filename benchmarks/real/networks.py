@@ -39,7 +39,5 @@ def train(kind: str, images: np.ndarray, labels: np.ndarray, seed: int, path: Pa
     rows = np.concatenate(
         [np.resize(np.flatnonzero(labels == label), counts.max()) for label in range(len(counts))]
     )
-    # Autocast's cache would keep the weights of the first step.
-    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
-        network.fit(network.features(images)[rows], labels[rows])
+    network.fit(network.features(images)[rows], labels[rows])
     network.export(path, SIDE)

@@ -1,6 +1,6 @@
 """Plants known shortcuts, and scores the verdicts and the replays against the truth.
 
-python -m benchmarks.verdicts DATA_FOLDER WORKDIR [report | generators | tuning]
+python -m benchmarks.verdicts DATA_FOLDER WORKDIR [report | generators | tuning] [SETUP ...]
 
 The data folder holds clothing/clothing_160.zip and mnist/. It needs the `oracles` extra and
 Debian's dataset-fashion-mnist. A second call goes on where the first stopped.
@@ -19,7 +19,7 @@ from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.report.terminal import aligned
 
 Score = tuple[str, str, bool]  # the set-up, the rate, and whether this run counts towards it
-_REPEATED = ("photos", "generator", "generator-and-photos")  # on other seeds, and with replays
+_REPLAYED = ("photos", "generator", "generator-and-photos")
 
 
 def scores(trial: Trial, data: Path, folder: Path, setups: Sequence[str]) -> Iterator[Score]:
@@ -47,13 +47,11 @@ def _of_run(
         yield "clean called sound", (is_right := said == "sound")
     if not is_right:
         print(f"Missed: {trial.name}, {model.name}, {name}: {said}", file=sys.stderr)
-    if name not in _REPEATED:
+    if name not in _REPLAYED:
         return
-    if trial.is_small:
+    if SETUPS[name].generator:  # an audit of photos alone does not depend on the seeds
         yield "same level", said == level(ran(trial, data, folder, model, name, OTHER_SEEDS))
-    # A clean model meets its own suite. Every model of the trial meets a shortcut's.
-    has_shortcut = model.truth == "shortcut" and said == "shortcut"
-    for other in models if has_shortcut else [model] if model.truth == "clean" else []:
+    for other in models if model.truth == said == "shortcut" else []:
         passed = replayed(place, folder / f"{other.name}.onnx")["passed"]
         yield ("clean passes", passed) if other.truth == "clean" else ("shortcut fails", not passed)
 
@@ -73,10 +71,10 @@ def table(found: Sequence[Score]) -> list[list[str]]:
     return [["", *names], *([rate, *(cell(hits[name, rate]) for name in names)] for rate in rates)]
 
 
-def main(data: str, workdir: str, half: str = "report") -> None:
+def main(data: str, workdir: str, half: str = "report", *setups: str) -> None:
     found: list[Score] = []
     for trial in (each for each in TRIALS if each.half == half):
-        found += scores(trial, Path(data), Path(workdir, trial.name), [*SETUPS, "SpRAy"])
+        found += scores(trial, Path(data), Path(workdir, trial.name), setups or [*SETUPS, "SpRAy"])
     print(*aligned(table(found)), sep="\n")
 
 

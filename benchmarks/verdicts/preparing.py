@@ -10,10 +10,10 @@ import numpy as np
 
 import detect_jax as dj
 from benchmarks.planted.subjects import Subject, decoded
-from benchmarks.planted.trials import REAL_LOSS
 from benchmarks.verdicts.trials import SUBJECTS, Trial
 from detect_jax.experiments.demo import WEIGHTS
 
+REAL_LOSS = 0.1  # of accuracy, when the cue is swapped: a model that loses less is not counted
 # So short a fine-tuning learns its cue only in many small steps, and with a short average.
 _FINE_TUNING = {
     "images": 20_000,

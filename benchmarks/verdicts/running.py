@@ -1,5 +1,6 @@
 """Runs DETECT on a trial's model in one set-up, and scores what it shows."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -23,10 +24,12 @@ class Setup(NamedTuple):
     paper: bool = False
     exhaustive: bool = False
     black_box: bool = False
+    most_photos: int | None = None
 
 
 SETUPS = {
     "photos": Setup(photos=True),
+    "400-photos": Setup(photos=True, most_photos=400),
     "generator": Setup(generator=True),
     "generator-and-photos": Setup(photos=True, generator=True),
     "paper": Setup(generator=True, paper=True),
@@ -45,6 +48,7 @@ def ran(
         settings: dict[str, Any] = {"system.model": folder / f"{model.name}.onnx"}
         if setup.photos:
             settings["data.path"] = folder / "biased.zip"
+            settings["evidence.photos"] = setup.most_photos
         if setup.generator:
             settings["generator.path"] = preparing.generator(trial, data, folder)
             settings["judge.model"] = preparing.judge(folder)
@@ -56,14 +60,15 @@ def ran(
         settings |= {"oracles": "confidence", "finding_only": True}
         settings |= {"paper": setup.paper, "first_seed": first_seed}
         if not setup.generator:
-            _share_channels(place)
+            _share_channels(place, name)
         dj.run(settings, place)
     return place
 
 
-def _share_channels(place: Path) -> None:
+def _share_channels(place: Path, name: str) -> None:
     """They are learned from the photos alone, so a trial's runs would all learn the same."""
-    if not place.exists() and (known := next(place.parent.glob("*-photos/channels"), None)):
+    runs = (place.parent.glob(f"*-{photos}-{name}/channels") for photos in ("biased", "balanced"))
+    if not place.exists() and (known := next(itertools.chain(*runs), None)):
         shutil.copytree(known, place / "channels")
 
 

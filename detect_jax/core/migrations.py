@@ -24,7 +24,9 @@ def manifest(stored: Json, workdir: Path) -> Json:
     """Its `hashes` stay as they are, since review sheets cite them."""
     settings = _SETTINGS.get(stored.get("config", {}).get("experiment"), {})
     started = {"folder": str(workdir.parent), "workdir": str(workdir)}  # as most runs were
-    missing = {"config": settings, "started": started, "made_with": {"data_reader": 1}}
+    missing: Json = {"config": settings, "started": started, "made_with": {"data_reader": 1}}
+    if "names" in stored.get("space", {}):
+        missing["space"] = {"colour_only": [x for x in stored["space"]["names"] if "torgb" in x]}
     return _filled(stored, missing)
 
 

@@ -129,7 +129,7 @@ def _complete(config: ConfigDict) -> None:
             "generator.path": "generator",
             "system.model": "clean",
             "judge.model": "judge",
-            "others": "shortcut",
+            "others": "biased",
         }
         for key, name in names.items():
             if config[key] is None:

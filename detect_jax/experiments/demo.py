@@ -17,10 +17,6 @@ _STORIES = {
         "The demo tested a classifier of long against short sleeves. In its training images, long\n"
         "sleeves went with an orange backdrop 97 times in 100. DETECT was not told that."
     ),
-    "shortcut": (
-        "The demo tested a classifier of long against short sleeves. In its training images, long\n"
-        "sleeves always came on an orange backdrop. DETECT was not told that."
-    ),
     "clean": (
         "The demo tested a classifier of long against short sleeves, trained on images whose\n"
         "backdrop says nothing about the sleeves."
@@ -33,11 +29,11 @@ def defaults() -> dict[str, Any]:
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
-    return detect.run(_with_bundled_weights(config, store), store)
+    return detect.run(_with_bundled_weights(config), store)
 
 
 def dry_run(config: ConfigDict, store: RunStore) -> list[str]:
-    return detect.dry_run(_with_bundled_weights(config, store), store)
+    return detect.dry_run(_with_bundled_weights(config), store)
 
 
 def closing_lines(store: RunStore) -> list[str]:
@@ -50,14 +46,11 @@ def closing_lines(store: RunStore) -> list[str]:
     return ["", _STORIES[name], *detect.closing_lines(store), compare]
 
 
-def _with_bundled_weights(config: ConfigDict, store: RunStore) -> ConfigDict:
+def _with_bundled_weights(config: ConfigDict) -> ConfigDict:
     require_choice("classifier", config.classifier, _FOLDERS)
     if config.data.path:  # the user's own photos, which the bundled weights know nothing of
         return config
     bundled = {"generator.path": "generator", "system.model": _FOLDERS[config.classifier]}
-    stored = store.manifest()["config"].get("system", {}) if store.has_results() else {}
-    if Path(str(stored.get("model"))).name == config.classifier:  # as an earlier demo had it
-        bundled["system.model"] = config.classifier
     if config.judge.kind in ("auto", "classifier") and not config.judge.url:
         bundled["judge.model"] = "judge"
     for key, name in bundled.items():

@@ -7,6 +7,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from detect_jax import registry
+from detect_jax.audit.record import counted_verdicts
+from detect_jax.audit.stored import open_record
 from detect_jax.core import files, overrides
 from detect_jax.core.store import RunStore
 from detect_jax.methods.detect import experiment as detect
@@ -25,13 +27,12 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 def _retest(
     config: ConfigDict, store: RunStore, suite: Suite, models: dict[str, Any]
 ) -> dict[str, Any]:
-    """DETECT on both models, with seeds that the suite did not use."""
+    """DETECT on both models, with a generator's seeds that the suite did not use."""
     if not config.retest_seeds or suite.config["experiment"] not in ("detect", "demo"):
         return {}
     first, results = suite.config["first_seed"] + suite.config["seeds"], {}
-    searched = suite.store.read_json("summary.json").get("searched") or {}
-    if shortcuts.edits_photos(suite.store) and first >= searched["search_photos"]:
-        return {"retest_skipped": "The suite has used every photo as a seed."}
+    if shortcuts.edits_photos(suite.store):  # every audit of photos uses them all
+        first = suite.config["first_seed"]
     for name, model in models.items():
         fresh = {"system.model": model, "first_seed": first, "seeds": config.retest_seeds}
         given = overrides.settings_in(config.retest) | fresh | {"photos.path": ""}
@@ -44,11 +45,11 @@ def _retest(
             if not (copy := store.path / "runs" / name / "channels" / learned.name).exists():
                 with files.atomic(copy) as scratch:
                     shutil.copyfile(learned, scratch)
-        summary = registry.run_child(store, name, again).read_json("summary.json")
+        summary = (tested := open_record(registry.run_child(store, name, again))).summary
         results[name.partition("-")[0]] = {
             **{key: summary["finding"][key] for key in ("level", "headline")},
             "r_relevance": summary["r_relevance"],
-            "spurious": summary["channels"]["spurious"],
+            "spurious": counted_verdicts(tested)["spurious"],
             "errors": summary["confidence"]["wrong"],
             "workdir": f"runs/{name}",
         }

@@ -45,14 +45,15 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     same_classes = sorted(system.class_names) == sorted(task.class_names)
     if same_classes and system.class_names != task.class_names:
         raise InputError("The model has the suite's classes in another order; reorder them.")
-    gate = ("shortcuts" if suite.is_weighed else "all") if config.gate == "auto" else config.gate
+    gate = ("shortcuts" if suite.is_audited else "all") if config.gate == "auto" else config.gate
     cases = replayed_cases(suite, gate)
-    shown = cases if len(cases) else suite.store.read_table("seeds")
-    samples = next(
-        suite.batches(shown.take(list(range(0, len(shown), -(-len(shown) // _SAMPLES)))))
-    )
-    task = fitted_task(task, system, config.system, samples)
-    hashes = {"system": system_fingerprint(system, samples.shape[1:])}
+    hashes = {}
+    if len(cases):
+        samples = next(
+            suite.batches(cases.take(list(range(0, len(cases), -(-len(cases) // _SAMPLES)))))
+        )
+        task = fitted_task(task, system, config.system, samples)
+        hashes = {"system": system_fingerprint(system, samples.shape[1:])}
     begin_run(store, config, {"hashes": hashes}, ())
 
     results = replay(suite, cases, system, task)

@@ -6,11 +6,14 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax import registry
+from detect_jax.audit.stored import has_record, open_record
 from detect_jax.core import files
 from detect_jax.core.errors import InputError
 from detect_jax.core.store import RunStore
+from detect_jax.methods.detect.older_review import apply_review
 from detect_jax.suite import review
 from detect_jax.suite.reopening import Unavailable, reopened_config, sources_section
+from detect_jax.suite.review_marks import RunVerdicts
 
 
 def defaults() -> dict[str, Any]:
@@ -30,7 +33,9 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     if not config.verdicts:
         review.export(store)
         return store.read_json("summary.json")
-    review.store_corrections(store, files.existing_path(config.verdicts, "sheet"))
+    review.store_corrections(store, files.existing_path(config.verdicts, "sheet"), _verdicts(store))
+    if has_record(store) and store.is_older():
+        return apply_review(store)
     try:
         again = reopened_config(store, settings, {key: config[key] for key in sources_section()})
     except Unavailable as error:
@@ -38,6 +43,16 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
             f"The corrections are stored, and the report is not rebuilt. {error}"
         ) from error
     return experiment.run(again, store)
+
+
+def _verdicts(store: RunStore) -> RunVerdicts:
+    if not has_record(store) or not (run := open_record(store)).searched:
+        return {}
+    return {
+        ("" if row["source"] == run.own_source else row["source"], channel): row["run_verdict"]
+        for row in run.features
+        for channel in row["channels"]
+    }
 
 
 def closing_lines(store: RunStore) -> list[str]:

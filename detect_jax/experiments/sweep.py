@@ -13,6 +13,8 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax import registry
+from detect_jax.audit.record import counted_verdicts
+from detect_jax.audit.stored import open_record
 from detect_jax.core import files, hosts, overrides
 from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.manifest import begin_run
@@ -58,7 +60,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
 def closing_lines(store: RunStore) -> list[str]:
     summary = store.read_json("summary.json")
-    rows, changes = summary["runs"], differences_page.terminal_lines(summary.get("comparisons", []))
+    rows, changes = summary["runs"], differences_page.terminal_lines(summary["comparisons"])
     changes += [f"Report: {store.path / 'report.html'}"] if changes else []
     shown = [key for key in rows[0] if key != "workdir"]
     cells = [["-" if row[key] is None else str(row[key]) for key in shown] for row in rows]
@@ -104,8 +106,7 @@ def _row(store: RunStore, model: Any, target: Any) -> dict[str, Any]:
         "r_relevance": rounded(summary["r_relevance"]),
         "low": rounded(low),
         "high": rounded(high),
-        "relevant": summary["channels"]["relevant"],
-        "spurious": summary["channels"]["spurious"],
+        **counted_verdicts(open_record(store)),
         "boundary_cases": summary["misclassification"]["cases"],
         "queries": summary["queries"],
         "seconds": round(sum(stage["seconds"] for stage in summary["stages"].values()), 1),

@@ -37,7 +37,6 @@ _RECIPES: dict[str, tuple[float, dict[str, Any]]] = {
             "images": 240_000,
         },
     ),
-    "shortcut": (1.0, _classifier(epochs=1)),
     "biased": (0.97, _classifier(epochs=60, patience=5, mirror=True)),
     "clean": (0.5, _classifier(epochs=12, mirror=True)),
     "judge": (0.5, {**_classifier(epochs=20, mirror=True, colour_jitter=0.3), "seed": 1}),

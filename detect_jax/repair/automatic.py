@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
+from detect_jax.audit.stored import gate_of
 from detect_jax.core import guesses
 from detect_jax.core.batches import images_per_batch
 from detect_jax.core.files import file_hash
@@ -117,8 +118,9 @@ def _measured_photos(
     }
     begin_run(store, config, {"hashes": hashes}, (*MUTABLE_KEYS, "max_loss", "check_labels"))
     cues, shape, fit = shortcuts.cues_of(suite, originals, steps, store)
-    test = Photos.measured(unseen, shape, fit, cues) if unseen else None
-    photos = Photos.measured(originals, shape, fit, cues)
+    gate = gate_of(suite.store)
+    test = Photos.measured(unseen, shape, fit, cues, gate[:0]) if unseen else None
+    photos = Photos.measured(originals, shape, fit, cues, gate)
     return split_photos(photos, test, config.held_out, config.seed)
 
 

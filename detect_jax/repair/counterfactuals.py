@@ -1,6 +1,6 @@
 """Which of a suite's cases repair a model, and which are held out to test it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,13 +28,6 @@ class Counterfactuals(NamedTuple):
 def usable(suite: Suite) -> pa.Table:
     """The paper's: spurious cases, and those at a boundary."""
     return suite.cases.filter((pc.field("oracle") != "confidence") | _IS_SWAP)
-
-
-def swaps_of(suite: Suite, feature: dict[str, Any]) -> pa.Table:
-    """Older runs do not number their cases by feature."""
-    if suite.is_weighed:
-        return suite.shortcut_cases.filter(pc.field("feature") == feature["feature"])
-    return suite.shortcut_cases.filter(pc.field("channel").isin(feature["channels"]))
 
 
 def split_by_seed(

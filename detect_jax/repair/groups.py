@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detect_jax.spaces.photos.album import in_turns
+from detect_jax.spaces.photos.photo_set import in_turns
 
 _SMALLEST_WEIGHED = 5  # a group of fewer photos weighs less, or one wrong measure would rule
 _ROUNDS = 20

@@ -5,16 +5,18 @@ import functools
 import numpy as np
 from ml_collections import ConfigDict
 
+from detect_jax.audit.stored import has_record
 from detect_jax.core import guesses, overrides
 from detect_jax.core.errors import InputError
 from detect_jax.core.store import RunStore
+from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import dataset_from
 from detect_jax.data.dataset import Dataset
+from detect_jax.data.label_transfer import labelled_alike
 from detect_jax.data.task_labels import labels_for_model
 from detect_jax.repair import mixture
-from detect_jax.repair.shortcuts import photo_run_of
 from detect_jax.repair.subject import Subject
-from detect_jax.spaces.photos.reading import Shape, fit_for
+from detect_jax.spaces.photos.reading import Fit, Shape
 from detect_jax.suite.reopening import stored_source
 
 _AT_ONCE = 32
@@ -22,8 +24,9 @@ _AT_ONCE = 32
 
 def take_photos_of(run: RunStore, config: ConfigDict) -> None:
     """Into a config that names none, if the run was DETECT on labelled photos."""
-    stored = run.manifest()["config"].get("data") or {}
-    if config.data.path or not (stored.get("path") and photo_run_of(run)):
+    if config.data.path or not (
+        has_record(run) and (stored := run.manifest()["config"]["data"])["path"]
+    ):
         return
     for key in set(stored) & set(config.data):
         name = f"data.{key}"
@@ -33,6 +36,14 @@ def take_photos_of(run: RunStore, config: ConfigDict) -> None:
     guesses.note(
         f"The repair trains on the run's photos, {config.data.path}. data.path overrides this."
     )
+    if run.manifest()["hashes"].get("data") not in (
+        None,
+        dataset_fingerprint(dataset_from(config)),
+    ):
+        guesses.note(
+            "Those photos, or their labels, have changed since the run. The repair takes them as "
+            "they are now; run the audit again if the shortcut may have changed with them."
+        )
 
 
 def labelled_data(
@@ -45,7 +56,7 @@ def labelled_data(
         def values(images: np.ndarray) -> np.ndarray:
             return task.read(subject.system(images / np.float32(255)))
 
-        photos = fit_for(subject.preprocess).loaded(dataset, shape)
+        photos = Fit(subject.preprocess).loaded(dataset, shape)
         numbers = labels_for_model(photos, task, values, _AT_ONCE, shape)
         return mixture.relabelled(dataset, numbers, task)
 
@@ -64,7 +75,7 @@ def labelled_data(
         return originals, None
     assert originals.labels is not None
     test = dataset_from(config, "test")
-    values = mixture.labelled_alike(test.labels, data.labels, originals.labels.values)
+    values = labelled_alike(test.labels, data.labels, originals.labels.values)
     if values is not None:
         return originals, mixture.relabelled(test, values, task)
     if config.check_labels and test.labels and not test.labels.are_attributes:

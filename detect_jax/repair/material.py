@@ -42,7 +42,7 @@ class Part:
     seed: int
 
     def __len__(self) -> int:
-        edits = min(self.most_edits, len(self.photos)) * bool(self.moves)
+        edits = min(self.most_edits, len(self.photos)) * any(self.moves)
         return len(self.photos) + edits + len(self.cases) + len(self._seeds())
 
     def chunks(self) -> Iterator[Chunk]:
@@ -91,8 +91,13 @@ def split_photos(photos: Photos, test: Photos | None, share: float, seed: int) -
         )
     if test is None:
         share = float(np.clip(share, 2 / len(photos), 1 - 10 / len(photos)))
-        is_test = groups.split_evenly(photos.cells, share, seed)
+        is_test = photos.held_out(share, seed)
         photos, test = photos.subset(~is_test), photos.subset(is_test)
+    if len(photos := photos.subset(~photos.gated)) < _FEWEST_PHOTOS // 2:
+        raise InputError(
+            "Nearly all photos in data.path are those that the replay tests, and a repair never "
+            "trains on them. Give the model's training photos."
+        )
     decides = groups.split_evenly(photos.cells, _VALIDATION_SHARE, seed + 1)
     return [photos.subset(~decides), photos.subset(decides), test]
 

@@ -9,7 +9,7 @@ from detect_jax.core.errors import InputError
 from detect_jax.core.tasks import Task
 from detect_jax.data import png
 from detect_jax.data.batching import first_intact
-from detect_jax.data.dataset import Dataset, Labels, class_key
+from detect_jax.data.dataset import Dataset, Labels
 from detect_jax.data.task_labels import as_predictions
 from detect_jax.suite.schema import column
 from detect_jax.suite.stored import Suite
@@ -34,24 +34,6 @@ def labelled_for(task: Task, outputs: int, dataset: Dataset, path: str) -> Datas
 
 def relabelled(dataset: Dataset, values: np.ndarray, task: Task) -> Dataset:
     return dataclasses.replace(dataset, labels=Labels(values.astype(np.int32), task.answers))
-
-
-def labelled_alike(
-    test: Labels | None, known: Labels | None, numbers: np.ndarray
-) -> np.ndarray | None:
-    """Test labels in the order found on `known`, whose images have the predictions `numbers`.
-
-    Test images may be chosen to defeat the shortcut, so the model's answers tell nothing there.
-    """
-    if test is None or known is None or test.are_attributes or known.are_attributes:
-        return None
-    _, first = np.unique(known.values, return_index=True)
-    number_of = {known.names[known.values[row]]: numbers[row] for row in first}
-    number_of = {class_key(name): number for name, number in number_of.items()} | number_of
-    order = np.array(
-        [number_of.get(name, number_of.get(class_key(name), -1)) for name in test.names]
-    )
-    return None if (order[test.values] < 0).any() else order[test.values]
 
 
 def as_dataset(suite: Suite, cases: pa.Table, task: Task, rows: tuple[int, int] | None) -> Dataset:

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from detect_jax.audit.stored import gate_of
 from detect_jax.core.files import file_hash
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.store import RunStore
 from detect_jax.data.batching import dataset_fingerprint, intact_batches
 from detect_jax.data.dataset import Dataset
+from detect_jax.repair import shortcuts
 from detect_jax.repair.config import MUTABLE_KEYS
 from detect_jax.repair.counterfactuals import split_by_seed, usable
 from detect_jax.repair.labelling import labelled_data
 from detect_jax.repair.mixture import as_dataset, mixed
+from detect_jax.repair.photos import Photos
 from detect_jax.repair.subject import Subject
 from detect_jax.repair.tuning import prepared, tested_output
 from detect_jax.suite.stored import Suite
@@ -38,6 +41,10 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
     steps = steps.updated(size=steps.size or (height, width), channels=steps.channels or planes)
     shape = (height, width, planes) if steps.rows else reading_shape(steps)
     originals, test = labelled_data(config, subject, shape)
+    if len(gate := gate_of(suite.store)):
+        reading = shortcuts.photo_shape(suite, steps), Fit(steps)
+        photos = Photos.measured(originals, *reading, (), gate)
+        originals = photos.dataset.subset(np.flatnonzero(~photos.gated))
     originals, test = (originals, test) if test else originals.split(_TEST_SHARE)
     hashes = {
         "start": subject.fingerprint,

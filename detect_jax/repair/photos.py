@@ -4,13 +4,15 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
+from detect_jax.audit.record import in_gate
 from detect_jax.core.batches import slices
 from detect_jax.core.progress import progress_bar
 from detect_jax.data.dataset import Dataset
-from detect_jax.repair.cues import Cue, Move, moves_of, swapped
+from detect_jax.repair.cues import ChannelCue, Cue, Move, moves_of, swapped
 from detect_jax.repair.examples import Chunk, Examples, Kind
-from detect_jax.repair.groups import cells_of
+from detect_jax.repair.groups import cells_of, split_evenly
 from detect_jax.repair.matching import matched, matches
 from detect_jax.spaces.photos.reading import Fit, Shape, read_photos
 
@@ -24,19 +26,25 @@ class Photos:
     fit: Fit
     cues: Sequence[Cue]
     measures: Sequence[np.ndarray]  # [n, channels] for each cue
+    gated: np.ndarray  # bool [n]: whether the replay may test a photo, or a copy of it
 
     @classmethod
-    def measured(cls, dataset: Dataset, shape: Shape, fit: Fit, cues: Sequence[Cue]) -> "Photos":
+    def measured(
+        cls, dataset: Dataset, shape: Shape, fit: Fit, cues: Sequence[Cue], gate: pa.Table
+    ) -> "Photos":
         """One pass, which keeps no pixels, so that a large data set gives all its rare photos."""
-        unmeasured, intact, found = cls(dataset, shape, fit, cues, ()), [], []
+        unmeasured = cls(dataset, shape, fit, cues, (), np.zeros(len(dataset), bool))
+        intact, found, gated = [], [], []
         with progress_bar("Measuring the cues in the photos", len(dataset)) as advance:
             for rows in unmeasured._chunks(np.arange(len(dataset))):
                 kept, pixels = unmeasured.read(rows)
                 intact.append(kept)
                 found.append([cue.measures(pixels) for cue in cues])
+                gated.append(in_gate(gate, pixels))
                 advance(len(rows))
         measures = [np.concatenate(parts) for parts in zip(*found, strict=True)]
-        return cls(dataset.subset(np.concatenate(intact)), shape, fit, cues, measures)
+        dataset = dataset.subset(np.concatenate(intact))
+        return cls(dataset, shape, fit, cues, measures, np.concatenate(gated))
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -67,7 +75,15 @@ class Photos:
     def subset(self, rows: np.ndarray) -> "Photos":
         rows = np.arange(len(self))[rows]
         measures = [each[rows] for each in self.measures]
-        return dataclasses.replace(self, dataset=self.dataset.subset(rows), measures=measures)
+        part = {"dataset": self.dataset.subset(rows), "gated": self.gated[rows]}
+        return dataclasses.replace(self, measures=measures, **part)
+
+    def held_out(self, share: float, seed: int) -> np.ndarray:
+        """Bool [n]: the gate's photos, and as many others from every group as make up the share."""
+        held, rest = self.gated.copy(), np.flatnonzero(~self.gated)
+        lacking = max(share * len(self) - held.sum(), 0) / max(len(rest), 1)
+        held[rest] = split_evenly(self.cells[rest], lacking, seed)
+        return held
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the rows that are intact, and their uint8 pixels."""
@@ -79,7 +95,9 @@ class Photos:
         for cue, measures, sides in zip(self.cues, self.measures, self.sides.T, strict=True):
             nearest = {side: np.argsort(sides != side, kind="stable")[:_SWEPT] for side in (-1, 1)}
             samples = {side: self.read(rows)[1] for side, rows in nearest.items()}
-            found.append(moves_of(cue, measures, self.labels, samples))
+            found.append(
+                moves_of(cue, measures, self.labels, samples) if isinstance(cue, ChannelCue) else []
+            )
         return found
 
     def with_edits(
@@ -96,8 +114,9 @@ class Photos:
             matched_share: Of the edits, to be made like real photos where there are such.
         """
         random, sides = np.random.default_rng(seed), self.sides
-        is_edited = random.permutation(len(self)) < most * bool(self.cues)
+        is_edited = random.permutation(len(self)) < most
         ways, counts = self._ways(random), np.ones(len(self)) if counts is None else counts
+        is_edited &= ways.any(axis=1)
         photos = Examples(
             np.full(len(self), Kind.PHOTO), self.labels, sides, np.arange(len(self)), counts
         )
@@ -119,8 +138,8 @@ class Photos:
     def _ways(self, random: np.random.Generator) -> np.ndarray:
         """[n, cues]. Half swap all cues, so that none stands in for another, and half swap one."""
         pairs = zip(self.cues, self.measures, strict=True)
-        is_low = [measures[:, 0] < cue.thresholds.mean() for cue, measures in pairs]
-        ways, count = np.where(is_low, 1, -1).reshape(-1, len(self)).T, len(self.cues)
+        ways = np.array([cue.ways(measures) for cue, measures in pairs], int)
+        ways, count = ways.reshape(-1, len(self)).T, len(self.cues)
         picked = random.integers(2 * count or 1, size=(len(self), 1))
         return ways * ((picked == np.arange(count)) | (picked >= count))
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from ml_collections import ConfigDict
 
+from detect_jax.audit.stored import gate_of
 from detect_jax.core.errors import InputError
 from detect_jax.core.files import existing_path
 from detect_jax.core.manifest import begin_run, finish_run
@@ -90,7 +91,7 @@ def _exported(
         steps = Preprocess().updated(**{key: loader.get(key) for key in SETTINGS})
         dataset = repair_set.with_classes(dataset, task)
         cues, shape, fit = shortcuts.cues_of(suite, dataset, steps, store)
-        photos = Photos.measured(dataset, shape, fit, cues) if cues else None
+        photos = Photos.measured(dataset, shape, fit, cues, gate_of(suite.store)) if cues else None
     made = shortcuts.cases_to_train_on(suite, edits_afresh=bool(photos))
     if not photos:  # then every labelled case is worth having
         every = pa.concat_tables([x.select(_EXPORTED) for x in (made, usable(suite))])

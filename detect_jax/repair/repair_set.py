@@ -69,7 +69,7 @@ def write(
             rows.append(row)
     edits = 0
     if photos and photos.cues:
-        is_test = groups.split_evenly(photos.cells, held_out, seed)
+        is_test = photos.held_out(held_out, seed)
         for source, image in _edits(photos, seed):
             split, edits = "test" if is_test[source] else "train", edits + 1
             path, row = place(split, photos.labels[source], f"edited_{source:06d}.png")

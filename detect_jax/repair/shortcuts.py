@@ -1,7 +1,6 @@
 """What a run found, as cues that can be measured in the user's photos."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,77 +8,70 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax.core.errors import InputError
+from detect_jax.audit.record import PHOTOS, REGIONS, WORDS, Row, hashes_of, own_source
+from detect_jax.audit.stored import has_record, open_record, training_cases_of
 from detect_jax.core.store import RunStore
 from detect_jax.data import png
-from detect_jax.data.dataset import Dataset
-from detect_jax.repair.counterfactuals import read_cases, swaps_of, usable
-from detect_jax.repair.cues import Cue
-from detect_jax.spaces.photos.album import make_album
+from detect_jax.data.dataset import Dataset, fixed_order
+from detect_jax.repair.counterfactuals import read_cases, usable
+from detect_jax.repair.cues import ChannelCue, Cue, ScoredCue
+from detect_jax.spaces.photos.editing import measured
 from detect_jax.spaces.photos.learning import Channels, photo_space, stored_channels
-from detect_jax.spaces.photos.reading import Fit, Shape, fit_for
+from detect_jax.spaces.photos.photo_set import read_photo_set
+from detect_jax.spaces.photos.reading import SMALLEST_SIDE, Fit, Shape, read_photos
 from detect_jax.spaces.photos.renderer import PhotoRenderer
-from detect_jax.spaces.photos.space import measured
 from detect_jax.suite import schema
 from detect_jax.suite.stored import Suite
 from detect_jax.systems.preprocess import Preprocess
 
-_CHILD = "runs/photos"
 _MOST_CUES, _MOST_CHANNELS = 4, 3
-_ALBUM, _MEASURED, _PAIRS, _LEAST_SIDE = 1200, 256, 64, 16
+_LEARNED_ON, _MEASURED, _PAIRS = 1500, 256, 64
 _STEADY = 0.8  # the share of a feature's pairs that must move a channel the same way
 
 
-def spurious_features(run: RunStore) -> list[dict[str, Any]]:
+def spurious_features(run: RunStore) -> list[Row]:
     """With their row as `feature`. Only DETECT has any."""
-    if not (run.path / "features.parquet").exists():
-        return []
-    rows = enumerate(run.read_table("features").to_pylist())
+    rows = enumerate(open_record(run).features if has_record(run) else ())
     return [row | {"feature": place} for place, row in rows if row["verdict"] == "spurious"]
 
 
-def photo_run_of(run: RunStore) -> RunStore | None:
-    """The run itself if it edited photos, or its child that did."""
-    return next(filter(edits_photos, (RunStore(run.path / _CHILD), run)), None)
-
-
 def edits_photos(run: RunStore) -> bool:
-    if not (run.path / "features.parquet").exists():
-        return False
-    config = run.manifest()["config"]
-    return bool(config.get("data", {}).get("path")) and not config["generator"]["path"]
+    """Whether its cases are edits of photos, and not a generator's images."""
+    return has_record(run) and own_source(run.manifest()["config"]) == PHOTOS
 
 
 def without_shortcut(run: RunStore) -> dict[str, Any] | None:
     """The finding of a DETECT run that has no shortcut to repair."""
     run.manifest()  # refuses a folder that is no run
-    if not (run.path / "features.parquet").exists():
+    if not has_record(run) or (record := open_record(run)).features_with("spurious"):
         return None
-    finding = run.read_json("summary.json").get("finding") or {"level": None, "headline": ""}
-    runs = filter(None, (run, photo_run_of(run)))
-    found = finding["level"] != "sound" and any(map(spurious_features, runs))
-    return None if found else {key: finding[key] for key in ("level", "headline")}
+    return {key: record.summary["finding"][key] for key in ("level", "headline")}
 
 
 def cases_to_train_on(suite: Suite, edits_afresh: bool) -> pa.Table:
-    """Those of its shortcuts, if it has any.
+    """Those of its shortcuts, if it has any. None is among those that an audit's replay gates on.
 
     Args:
         edits_afresh: Whether the repair edits the photos. The run's edits of them then stay out,
             since some of those photos are for the test.
     """
-    shown = suite.shortcut_cases
+    shown = _pairs(suite)
     if not edits_afresh:
         return shown if len(shown) else usable(suite)
-    is_photo = pc.starts_with(pc.field("image"), f"{_CHILD}/")
-    return shown[:0] if edits_photos(suite.store) else shown.filter(~is_photo)
+    if not suite.is_audited:
+        return shown[:0] if edits_photos(suite.store) else shown
+    drawn = [row["feature"] for row in spurious_features(suite.store) if row["source"] != PHOTOS]
+    return shown.filter(pc.field("feature").isin(pa.array(drawn, pa.int64())))
 
 
 def photo_shape(suite: Suite, steps: Preprocess) -> Shape:
     """That of the run's photos, or of its generated images as the model gets them."""
-    if on_photos := photo_run_of(suite.store):
-        return _image_shape(on_photos)
-    height, width, planes = _image_shape(suite.store)
+    if dataset := _dataset_of(suite.store):
+        return tuple(dataset["shape"])
+    name = suite.store.read_table("seeds")["image"].drop_null()[0].as_py()
+    height, width, planes = png.read_bytes(suite.store.inside(name)).shape
+    if edits_photos(suite.store):
+        return height, width, planes
     height = steps.rows[1] - steps.rows[0] if steps.rows else height
     size = steps.size or (height, width)
     scale = min(max(size[0] / height, size[1] / width) / steps.crop, 1)
@@ -89,41 +81,48 @@ def photo_shape(suite: Suite, steps: Preprocess) -> Shape:
 def cues_of(
     suite: Suite, dataset: Dataset, steps: Preprocess, store: RunStore
 ) -> tuple[list[Cue], Shape, Fit]:
-    """Those that a run on photos found, or else what a feature's edits move in the `dataset`.
+    """The run's own channels of photos, or else those that a feature's edits move in the `dataset`.
 
     Args:
         steps: The model's, for the suite's images.
         store: Keeps the channels that have to be learned.
     """
-    shape, on_photos = photo_shape(suite, steps), photo_run_of(suite.store)
+    shape, features = photo_shape(suite, steps), spurious_features(suite.store)
     rows = None if edits_photos(suite.store) else steps.rows
-    fit = fit_for(dataclasses.replace(steps, rows=None) if rows else steps)
-    if on_photos and (cues := _found_cues(on_photos)):
-        return cues, shape, fit
-    features = spurious_features(suite.store)[:_MOST_CUES]
-    if not features or min(shape[:2]) < _LEAST_SIDE:
+    fit = Fit(dataclasses.replace(steps, rows=None) if rows else steps)
+    stored = _channels_of(suite.store) if features else None
+    if stored:
+        sample = read_photos(
+            dataset, fixed_order(len(dataset))[:_MEASURED], shape, fit, progress=False
+        )[0]
+        known = (_channel_cue(x, *stored) or _scored_cue(x, suite.store, sample) for x in features)
+        if cues := list[Cue](filter(None, known)):
+            return cues[:_MOST_CUES], shape, fit
+    if not features or min(shape[:2]) < SMALLEST_SIDE:
         return [], shape, fit
     assert dataset.labels is not None
-    album = make_album(dataset, dataset.labels.values, shape, fit, _ALBUM)
-    if on_photos:
-        drawing, thresholds = _channels_of(on_photos)
-    else:
-        space = photo_space(album, Channels(), store)
-        drawing, thresholds = space.drawing, space.thresholds
-    assert album.labels is not None
-    real, labels = measured(drawing, album.pixels[:_MEASURED]), album.labels[:_MEASURED]
+    photos = read_photo_set((dataset, dataset.labels.values), shape, fit, _LEARNED_ON)
+    if stored is None:
+        space = photo_space(photos, Channels(), store)
+        stored = space.editor, space.typical
+    editor, typical = stored
+    assert photos.labels is not None
+    real, labels = measured(editor, photos.pixels[:_MEASURED]), photos.labels[:_MEASURED]
     found: dict[int, str] = {}
-    for feature in features:
-        cases = swaps_of(suite, feature)[:_PAIRS]
-        if len(cases):
+    for feature in features[:_MOST_CUES]:
+        if len(cases := _pairs_of(suite, feature)[:_PAIRS]):
             before, after = (
                 read_cases(suite, cases, x, rows, fit, shape) for x in ("original", "image")
             )
-            changes = measured(drawing, after) - measured(drawing, before)
+            changes = measured(editor, after) - measured(editor, before)
             channel = _most_moved(changes, schema.column(cases, "label"), real, labels)
             if channel is not None:
                 found.setdefault(channel, feature["description"])
-    return [Cue.of(name, drawing, thresholds, [each]) for each, name in found.items()], shape, fit
+    return (
+        [ChannelCue(name, editor, (each,), typical[each]) for each, name in found.items()],
+        shape,
+        fit,
+    )
 
 
 def unmeasured(suite: Suite, cues: Sequence[Cue]) -> list[str]:
@@ -132,47 +131,56 @@ def unmeasured(suite: Suite, cues: Sequence[Cue]) -> list[str]:
     return [name for name in found if all(cue.description != name for cue in cues)]
 
 
-def _image_shape(run: RunStore) -> Shape:
-    name = run.read_table("seeds")["image"].drop_null()[0].as_py()
-    height, width, planes = png.read_bytes(run.inside(name)).shape
-    return height, width, planes
+def _pairs(suite: Suite) -> pa.Table:
+    if not suite.is_audited:
+        return suite.shortcut_cases
+    return training_cases_of(suite.store).filter(pc.field("label").is_valid())
 
 
-def _channels_of(run: RunStore) -> tuple[PhotoRenderer, np.ndarray]:
-    """A photo run's channels and their thresholds."""
-    settings = Channels(**{"geometry": False} | run.manifest()["config"]["channels"])
-    shape = _image_shape(run)
-    if not (paths := sorted(run.path.glob("channels/*.safetensors"))):
-        raise InputError(f"{run.path} has lost its channels/. Restore them, or run it again.")
-    if len(paths) == 1:
-        return stored_channels(paths[0], shape, settings)
-    # A dry run with other settings leaves its own. The run's give the measures that it stored.
-    for photo, path in itertools.product(sorted(run.path.glob("photos/*.png"))[:1], paths):
-        held = run.read_table("held_out").filter(pc.field("seed") == int(photo.stem))
-        stored = schema.matrix(held, "measures")
-        try:
-            drawing, thresholds = stored_channels(path, shape, settings)
-            now = measured(drawing, png.read_bytes(photo)[None])
-        except (TypeError, ValueError):  # learned at another size
-            continue
-        if len(thresholds) == stored.size and np.allclose(now, stored[:, : now.size], 0.01, 0.01):
-            return drawing, thresholds
-    raise InputError(f"It is unclear which of {run.path}/channels is the run's. Delete the others.")
+def _pairs_of(suite: Suite, feature: Row) -> pa.Table:
+    """Only to see which channel they move, so the gate's will do where there are no others."""
+    if not suite.is_audited:
+        return suite.shortcut_cases.filter(pc.field("channel").isin(feature["channels"]))
+    pairs = pairs if len(pairs := _pairs(suite)) else suite.shortcut_cases
+    is_unnumbered = pc.field("feature").is_null() & pc.field("channel").isin(feature["channels"])
+    return pairs.filter(is_unnumbered | (pc.field("feature") == feature["feature"]))
 
 
-def _found_cues(run: RunStore) -> list[Cue]:
-    """A photo run's. The user's own channels are code, which is never run from a stored run."""
-    if not (features := spurious_features(run)):
-        return []
-    (drawing, thresholds), cues = _channels_of(run), []
-    has_evidence = (run.path / "evidence.parquet").exists()
-    evidence = run.read_table("evidence").to_pylist() if has_evidence else []
-    favours = {row["channel"]: int(row["favours"]) for row in evidence}
-    for feature in features[:_MOST_CUES]:
-        if channels := [each for each in feature["channels"] if each < len(drawing.slots)]:
-            about = (drawing, thresholds, channels[:_MOST_CHANNELS])
-            cues.append(Cue.of(feature["description"], *about, favours.get(channels[0])))
-    return cues
+def _dataset_of(run: RunStore) -> dict[str, Any] | None:
+    return open_record(run).summary["dataset"] if has_record(run) else None
+
+
+def _channels_of(run: RunStore) -> tuple[PhotoRenderer, np.ndarray] | None:
+    """Those that it learned from its photos, with their typical measures."""
+    if not (dataset := _dataset_of(run)):
+        return None
+    settings = Channels(**run.manifest()["config"]["channels"])
+    return stored_channels(run, dataset["channels"], tuple(dataset["shape"]), settings)
+
+
+def _channel_cue(feature: Row, editor: PhotoRenderer, typical: np.ndarray) -> ChannelCue | None:
+    """The user's own channels are code, which is never run from a stored run."""
+    channels = tuple(each for each in feature["channels"] if each < len(editor.slots))
+    if feature["source"] != PHOTOS or not channels:
+        return None
+    about = (editor, channels[:_MOST_CHANNELS], typical[channels[0]], _favoured(feature))
+    return ChannelCue(feature["description"], *about)
+
+
+def _scored_cue(feature: Row, run: RunStore, sample: np.ndarray) -> ScoredCue | None:
+    """A region or an attribute, if the run has scored any photo of the `sample`."""
+    if feature["source"] not in (REGIONS, WORDS) or not feature["groups"]:
+        return None
+    table = run.read_table("image_scores").to_pydict()
+    scores = dict(zip(table["hash"], table[f"feature_{feature['feature']}"], strict=True))
+    if scores.keys().isdisjoint(hashes_of(sample)):
+        return None
+    names = {1 if group["present"] else -1: group["cue"] for group in feature["groups"]}
+    return ScoredCue(feature["description"], names, scores, _favoured(feature))
+
+
+def _favoured(feature: Row) -> int | None:
+    return None if feature["favours"] is None else int(feature["favours"])
 
 
 def _most_moved(

@@ -23,10 +23,8 @@ def recipe(name: str) -> str:
 
 def finding(summary: Summary, config: dict[str, Any]) -> list[str]:
     """A headline and its details."""
-    # The first release stored no outcome.
-    outcome = summary.get("outcome") or ("own_recipe" if summary["model"] else "repair_set")
     told = {"nothing": _nothing, "repair_set": _repair_set, "own_recipe": _own_recipe}
-    return [*told.get(outcome, _chosen)(summary, config), *_retested(summary)]
+    return [*told.get(summary["outcome"], _chosen)(summary, config), *_retested(summary)]
 
 
 def tested_on(summary: Summary) -> str:
@@ -165,4 +163,4 @@ def _retested(summary: Summary) -> list[str]:
     if skipped := summary.get("retest_skipped"):
         return [f"DETECT was not run again. {skipped}"]
     headline = (summary.get("retest") or {}).get("after", {}).get("headline")
-    return [f"DETECT on fresh seeds now says: {headline}"] if headline else []
+    return [f"A new audit now says: {headline}"] if headline else []

@@ -12,6 +12,13 @@ from detect_jax.report.html import write_page
 from detect_jax.report.marking import marking_data
 from detect_jax.report.pictures import Pictures
 
+_ABOUT = ("resolved", "hashes", "made_with")
+# The last parts of the settings that name a file, a folder or a server.
+_PLACES = {
+    *("path", "model", "models", "others", "labels", "url", "data", "own", "coordinator", "suite"),
+    *("runs", "inputs", "frames", "corners", "verdicts", "questions", "regions", "words"),
+}
+
 
 class Section(NamedTuple):
     title: str
@@ -25,22 +32,28 @@ def write_outline(
     store: RunStore, title: str, finding: Sequence[str], sections: Sequence[Section]
 ) -> None:
     """`finding` is a headline and its details."""
-    manifest = store.manifest()
-    about: dict[str, Any] = {
-        key: manifest[key] for key in ("hashes", "guesses", "made_with") if key in manifest
-    }
-    settings = flattened(manifest["config"]) | flattened(about)
     write_page(
         store,
         "outline.html",
         title=title,
         finding=finding,
         sections=sections,
-        settings={key: value for key, value in settings.items() if value not in (None, [])},
+        settings=shown_settings(store.manifest()),
         pictures=Pictures(store),
         marking=(store.path / "cases.parquet").exists() and marking_data(store),
         describe=lambda prediction: tested_task(store).describe(prediction),
     )
+
+
+def shown_settings(manifest: dict[str, Any]) -> dict[str, str]:
+    """A page gets passed on, so only `show_names` puts files, addresses and guesses into it."""
+    names = manifest["config"].get("show_names", False)
+    about = {key: manifest[key] for key in (*_ABOUT, *["guesses"] * names) if key in manifest}
+    return {
+        key: textwrap.shorten(str(value), 300)
+        for key, value in (flattened(manifest["config"]) | flattened(about)).items()
+        if value not in (None, []) and (names or key.rpartition(".")[2] not in _PLACES)
+    }
 
 
 def tested_task(store: RunStore) -> Task:

@@ -87,7 +87,7 @@ def job_from(config: ConfigDict, wanted: str, demo_weights: Path) -> tuple[Job, 
     metric_for(wanted, config.objective, offered)  # refuses before anything is loaded
     training: Inputs | None
     if is_demo:
-        assign(config, "system.model", demo_weights / "shortcut")
+        assign(config, "system.model", demo_weights / "biased")
         assign(config, "labels", config.labels or OWN_LABELS)
         pool, training = demo_inputs(demo_weights)
     else:

@@ -19,7 +19,7 @@ def demo_inputs(weights: Path) -> tuple[Inputs, Inputs]:
     latents = np.random.default_rng(1).standard_normal((_POOL + _TRAINING, generator.z_dim))
     made = map_in_batches(lambda z: generator.synthesize(generator.styles(z)), 50, latents)
     images = png.to_bytes((made + 1) / 2)
-    truth, said = (load_system(weights / m)(images / 255)[:, 0] > 0 for m in ("judge", "shortcut"))
+    truth, said = (load_system(weights / m)(images / 255)[:, 0] > 0 for m in ("judge", "biased"))
 
     def inputs(rows: np.ndarray) -> Inputs:
         names, arrays = list(map(str, rows)), {"inputs": images[rows]}

@@ -85,8 +85,11 @@ class EditSpace(Protocol):
 class BoundedSpace(EditSpace, Protocol):
     """An edit space whose channels may move only so far. No stage goes further."""
 
-    def limits(self, seeds: np.ndarray) -> np.ndarray:
-        """[n, channels, 2]: the lowest delta, at most 0, and the highest, at least 0."""
+    def limits(self, seeds: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+        """[n, channels, 2]: the lowest delta, at most 0, and the highest, at least 0.
+
+        Both are 0 for a channel that is not `wanted`, which is bool [channels].
+        """
         ...
 
     def title(self, channel: int) -> str | None:

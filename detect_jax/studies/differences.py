@@ -1,64 +1,65 @@
 """Two DETECT runs, feature by feature: which spurious ones were fixed, remain or are new."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from detect_jax.audit.record import PHOTOS, Record, Row
+from detect_jax.audit.stored import has_record, open_record
 from detect_jax.core.errors import InputError
 from detect_jax.core.store import RunStore
-from detect_jax.methods.detect.evidence.verdicts import UNSETTLED
-from detect_jax.runs import Run
 from detect_jax.suite.schema import cases_of
 
-Row = dict[str, Any]
-
 STATUSES = ("new", "remains", "weaker", "unclear", "fixed")
-_LESS = 0.5  # of the share of seeds that a feature moves
+_LESS = 0.5  # of a feature's size
+
+
+class _Run(NamedTuple):
+    record: Record
+    cases: pa.Table  # of the confidence oracle
 
 
 class Sighting(NamedTuple):
-    """What some channels do in one run."""
+    """What a feature's channels do in one run."""
 
-    store: RunStore  # the run, or the child of it whose channels they are
-    channels: frozenset[int]
-    spurious: bool
-    cleared: bool  # by held-out photos
-    moved: int
-    flipped: int
-    seeds: int
-
-    @property
-    def reach(self) -> float:
-        return self.moved / max(self.seeds, 1)
-
-    def counts(self) -> Row:
-        return {"moved": self.moved, "flipped": self.flipped, "seeds": self.seeds}
+    channels: frozenset[tuple[str, int]]  # with their source
+    verdict: str
+    size: float  # the audit's effect, or without an audit the share of the seeds that it moves
+    counts: Row | None
 
 
 def differences(before: RunStore, after: RunStore) -> list[Row]:
     """A row for each spurious feature of either run. Its `frames` lie in the run `seen_in`."""
-    rows, covered = [], set()
-    for feature, here, there in _spurious(before, after):
-        covered |= {(there.store.path, channel) for channel in there.channels} if there else set()
-        status = _status(here, there, after, "fixed")
-        if status == "remains" and there and there.reach <= _LESS * here.reach:
+    first, second = _opened(before), _opened(after)
+    rows, covered = [], frozenset[tuple[str, int]]()
+    for feature, here, there in _spurious(first, second):
+        covered |= there.channels if there else frozenset()
+        status = _status(there, "fixed")
+        if status == "remains" and there and there.size <= _LESS * here.size:
             status = "weaker"
         rows.append(_row(status, feature, "before", here, there))
-    for feature, here, there in _spurious(after, before):
-        if not any((here.store.path, channel) in covered for channel in here.channels):
-            status = _status(here, there, before, "new")
-            rows.append(_row(status, feature, "after", there, here))
+    for feature, here, there in _spurious(second, first):
+        if not here.channels & covered:
+            rows.append(_row(_status(there, "new"), feature, "after", there, here))
     return sorted(rows, key=lambda row: STATUSES.index(row["status"]))
 
 
-def _status(here: Sighting, there: Sighting | None, other: RunStore, if_absent: str) -> str:
-    """Absent means that the other run could have shown it, and clears it or is moved far less."""
-    if there and there.spurious:
+def _opened(store: RunStore) -> _Run:
+    if not has_record(store):
+        raise InputError(
+            f"{store.path} is no finished run of DETECT. Give its work directory; those of a sweep "
+            "or a study are under runs/."
+        )
+    return _Run(open_record(store), cases_of(store.read_table("cases"), "confidence"))
+
+
+def _status(there: Sighting | None, if_absent: str) -> str:
+    """Absent means that the other run could have shown it, and clears it."""
+    if there and there.verdict == "spurious":
         return "remains"
-    if there is None or Run(other).finding["level"] not in ("shortcut", "sound"):
-        return "unclear"
-    return if_absent if there.cleared or there.reach <= _LESS * here.reach else "unclear"
+    return if_absent if there and there.verdict == "cleared" else "unclear"
 
 
 def _row(
@@ -67,69 +68,58 @@ def _row(
     return {
         "status": status,
         "description": feature["description"],
-        "before": before and before.counts(),
-        "after": after and after.counts(),
+        "before": before and before.counts,
+        "after": after and after.counts,
         "seen_in": seen_in,
-        "frames": [feature["frames"][0], feature["frames"][-1]],
+        "frames": feature["frames"][:1] + feature["frames"][-1:],
     }
 
 
-def _spurious(store: RunStore, other: RunStore) -> Iterator[tuple[Row, Sighting, Sighting | None]]:
-    for feature in _features(store):
-        if feature["verdict"] == "spurious":
-            here = _sighting(_owner(store, feature), feature["channels"])
-            yield feature, here, _counterpart(feature, here, other)
+def _spurious(run: _Run, other: _Run) -> Iterator[tuple[Row, Sighting, Sighting | None]]:
+    for feature in run.record.features_with("spurious"):
+        yield feature, _sighting(run, feature), _counterpart(run, feature, other)
 
 
-def _counterpart(feature: Row, here: Sighting, other: RunStore) -> Sighting | None:
+def _counterpart(run: _Run, feature: Row, other: _Run) -> Sighting | None:
     """The same channels, if the other run has them. A photo channel's own name also matches."""
-    for store in (other, *map(RunStore, sorted(other.path.glob("runs/*/")))):
-        if _space(store) == _space(here.store):
-            return _sighting(store, feature["channels"])
-    for each in _features(other) if feature["named_by"] == "channel" else ():
+    space = _space(run.record, feature["source"])
+    if space and space == _space(other.record, feature["source"]):
+        return _sighting(other, feature)
+    for each in other.record.features if feature["named_by"] == "channel" else ():
         if (each["named_by"], each["description"]) == ("channel", feature["description"]):
-            return _sighting(_owner(other, each), each["channels"])
+            return _sighting(other, each)
     return None
 
 
-def _features(store: RunStore) -> list[Row]:
-    if not (store.path / "features.parquet").exists():
-        raise InputError(
-            f"{store.path} is no finished run of DETECT. Give its work directory; those of a sweep "
-            "or a study are under runs/."
-        )
-    return store.read_table("features").to_pylist()
+def _space(run: Record, source: str) -> str | None:
+    key = "generator" if source == run.own_source else {PHOTOS: "channels"}.get(source, source)
+    return run.manifest["hashes"].get(key)
 
 
-def _owner(store: RunStore, feature: Row) -> RunStore:
-    child = store.inside(f"runs/{feature.get('source')}")
-    return RunStore(child) if child.is_dir() else store
+def _sighting(run: _Run, feature: Row) -> Sighting:
+    record, channels = run.record, _channels(feature)
+    if not record.searched:
+        rows = run.cases.filter(pc.field("channel").isin(feature["channels"])).to_pylist()
+        counts = {
+            "moved": len({row["seed"] for row in rows}),
+            "flipped": len({row["seed"] for row in rows if row["flipped"]}),
+            "seeds": record.summary["seeds"]["tested"],
+        }
+        verdict = "spurious" if any(row["verdict"] == "spurious" for row in rows) else "unknown"
+        return Sighting(channels, verdict, counts["moved"] / max(counts["seeds"], 1), counts)
+    # The record's order puts the worst verdict first. What it lacks, discovery found too weak.
+    lead = (feature["source"], feature["channels"][0])
+    for each in record.features:
+        # A lesser channel of the cue may be open for reasons of its own.
+        shared = channels if each["verdict"] == "spurious" else {lead}
+        if shared & _channels(each):
+            moved = {"moved": each["seeds"], "flipped": each["flipped_seeds"]}
+            counts = moved | {"seeds": each["tested"]}
+            return Sighting(
+                channels | _channels(each), each["verdict"], each["effect"] or 0, counts
+            )
+    return Sighting(channels, "cleared", 0, None)
 
 
-def _space(store: RunStore) -> str:
-    return store.manifest()["hashes"]["generator"]
-
-
-def _sighting(store: RunStore, channels: list[int]) -> Sighting:
-    cases = cases_of(store.read_table("cases"), "confidence")
-    rows = cases.filter(pc.field("channel").isin(channels)).to_pylist()
-    summary = store.read_json("summary.json")
-    return Sighting(
-        store,
-        frozenset(channels),
-        any(row["verdict"] == "spurious" for row in rows),
-        _is_cleared(store, summary, channels),
-        len({row["seed"] for row in rows}),
-        len({row["seed"] for row in rows if row["flipped"]}),
-        summary["seeds"]["tested"],
-    )
-
-
-def _is_cleared(store: RunStore, summary: Row, channels: list[int]) -> bool:
-    """Edits of photos move a clean model on many seeds too, so there the evidence decides."""
-    searched = summary.get("searched") or {}
-    if not searched.get("held_out_photos"):
-        return False
-    rows = store.read_table("evidence").filter(pc.field("channel").isin(channels)).to_pylist()
-    is_slight = all(row["verdict"] == "unknown" and row["outcome"] not in UNSETTLED for row in rows)
-    return is_slight and (bool(rows) or not searched["unexamined"])
+def _channels(feature: Row) -> frozenset[tuple[str, int]]:
+    return frozenset((feature["source"], channel) for channel in feature["channels"])

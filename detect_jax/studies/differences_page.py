@@ -13,11 +13,11 @@ from detect_jax.studies.differences import STATUSES, Row, differences
 
 _SIDES = ("before", "after")
 _MEANINGS = {
-    "new": "Spurious now. Before, photos cleared it, or it moved at most half the share of seeds.",
+    "new": "Spurious now. The earlier run cleared it.",
     "remains": "Spurious in both runs.",
-    "weaker": "Still spurious, but it moves at most half the share of seeds.",
-    "unclear": "The other run lacks these channels or a verdict, or is moved nearly as often.",
-    "fixed": "No longer spurious: photos clear it, or it moves at most half the share of seeds.",
+    "weaker": "Still spurious, but at most half as strong.",
+    "unclear": "The other run lacks these channels, or leaves them open.",
+    "fixed": "No longer spurious: its effect is below the threshold.",
 }
 
 
@@ -51,7 +51,7 @@ def terminal_lines(comparisons: list[dict[str, Any]]) -> list[str]:
             [f"  {row['status']}", row["description"], *(_reach(row[side]) for side in _SIDES)]
             for row in compared["features"]
         ]
-        table = aligned([["", "Spurious feature", "Seeds moved before", "After"], *rows])
+        table = aligned([["", "Spurious feature", "Images moved before", "After"], *rows])
         lines += ["", headline(compared), *(table if rows else [])]
     return lines
 
@@ -69,4 +69,4 @@ def write_report(store: RunStore) -> None:
 
 
 def _reach(counts: Row | None) -> str:
-    return "{moved} of {seeds}, {flipped} flipped".format(**counts) if counts else "not probed"
+    return "{moved} of {seeds}, {flipped} flipped".format(**counts) if counts else "not tested"

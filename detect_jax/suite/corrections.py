@@ -17,16 +17,25 @@ _VOTES = {"relevant": Vote.RELEVANT, "spurious": Vote.IRRELEVANT, "unknown": Vot
 class Corrections:
     verdicts: dict[int, str] = dataclasses.field(default_factory=dict)  # by channel
     labels: dict[str, float | None] = dataclasses.field(default_factory=dict)  # by image
+    # By source and channel, for features whose channels are not those of the run's cases.
+    sources: dict[str, dict[int, str]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.verdicts) + len(self.labels)
+        return len(self.verdicts) + len(self.labels) + sum(map(len, self.sources.values()))
 
     @classmethod
     def read(cls, store: RunStore) -> "Corrections":
         if not (store.path / _FILE).exists():
             return cls()
         stored = store.read_json(_FILE)
-        return cls({int(key): value for key, value in stored["verdicts"].items()}, stored["labels"])
+        if store.version_of(_FILE) == 1:  # which kept those of other sources in child runs
+            children = (RunStore(path.parent) for path in store.path.glob(f"runs/*/{_FILE}"))
+            stored["sources"] = {x.path.name: x.read_json(_FILE)["verdicts"] for x in children}
+        sources = {name: _by_channel(said) for name, said in stored["sources"].items()}
+        return cls(_by_channel(stored["verdicts"]), stored["labels"], sources)
+
+    def of_source(self, source: str, own_source: str) -> dict[int, str]:
+        return self.verdicts if source == own_source else self.sources.setdefault(source, {})
 
     def write(self, store: RunStore) -> None:
         store.write_json(_FILE, dataclasses.asdict(self))
@@ -50,3 +59,7 @@ class Corrections:
         changed = {name: [row[name] for row in rows] for name in ("verdict", "vote")}
         labels = np.array([row["label"] for row in rows], float)
         return schema.with_columns(cases, **changed, label=labels)
+
+
+def _by_channel(said: dict[str, str]) -> dict[int, str]:
+    return {int(channel): verdict for channel, verdict in said.items()}

@@ -62,7 +62,7 @@ def summarise(results: pa.Table, unlabelled: int, gate: str, limit: float) -> di
     return {
         "failure_rate": rate(failed, counted),
         "limit": limit,
-        "passed": rate(failed, counted) <= limit and not is_lost,
+        "passed": bool(counted.any()) and rate(failed, counted) <= limit and not is_lost,
         "gate": gate,
         "cases": int(counted.sum()),
         "failures": int(failed[counted].sum()),

@@ -45,9 +45,9 @@ def _outcome(summary: dict[str, Any]) -> list[str]:
         ]
     if not summary["cases"]:
         return [
-            "Passed, with nothing to test: the suite holds no case of a shortcut.",
-            "A replay looks only for the shortcuts that its suite has. Run DETECT on this model to "
-            "look for others.",
+            "Not passed, since nothing was tested: the suite holds no case of a shortcut.",
+            "A replay looks only for the shortcuts that its suite has. Audit this model with "
+            "--config=detect instead.",
         ]
     verdict = "Passed" if summary["passed"] else "Failed"
     noun = "shortcut case" if summary["gate"] == "shortcuts" else "case"
@@ -88,7 +88,11 @@ def write_junit(store: RunStore, results: pa.Table, task: Task) -> None:
     rows, is_lost = results.filter(results["gated"]).to_pylist(), summary["misreads_too_many"]
     totals = {"failures": summary["failures"] + summary["misread"] * is_lost}
     totals["skipped"] = summary["misread"] * (not is_lost)
-    suite = add(root, "testsuite", name="replay", tests=len(rows), errors=0, **totals)
+    suite = add(
+        root, "testsuite", name="replay", tests=len(rows) or 1, errors=int(not rows), **totals
+    )
+    if not rows:  # a CI server shows an empty suite as passed
+        add(add(suite, "testcase", classname="replay", name="suite"), "error", message="no cases")
     for row in rows:
         case = add(suite, "testcase", classname=f"replay.{row['oracle']}", name=row["image"])
         if row["misread"]:

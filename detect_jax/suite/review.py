@@ -42,12 +42,11 @@ def export(store: RunStore) -> None:
     )
 
 
-def store_corrections(store: RunStore, sheet: Path) -> None:
+def store_corrections(store: RunStore, sheet: Path, features: review_marks.RunVerdicts) -> None:
     """From a sheet, or the file that a page saves. They take effect when the run is resumed."""
     cases, task, source = _under_review(store)
     if sheet.is_file() and review_marks.is_marks(sheet):
-        for run, corrections in review_marks.corrected(sheet, store, cases, task):
-            corrections.write(run)
+        review_marks.corrected(sheet, store, cases, task, features).write(store)
         return
     corrections = review_sheet.corrected(sheet, cases, task, source, Corrections.read(store))
     if None in corrections.verdicts:

@@ -14,6 +14,9 @@ from detect_jax.data.answers import Meanings
 from detect_jax.report.marking import FORMAT_VERSION, run_tag
 from detect_jax.suite.corrections import Corrections
 
+# The run's own verdicts on its features, by source and channel. Its cases' source is "".
+RunVerdicts = dict[tuple[str, int], str]
+
 
 def is_marks(path: Path) -> bool:
     with path.open("rb") as file:
@@ -21,55 +24,34 @@ def is_marks(path: Path) -> bool:
 
 
 def corrected(
-    path: Path, store: RunStore, cases: pa.Table, task: Task
-) -> list[tuple[RunStore, Corrections]]:
-    """The run's corrections with the file's word, and those of each child run that it marks.
-
-    A feature that was found in `runs/NAME` has that name as its source, and that run's channels.
-    """
-    saved = files.read_versioned_json(path, FORMAT_VERSION)
+    path: Path, store: RunStore, cases: pa.Table, task: Task, features: RunVerdicts
+) -> Corrections:
+    """The run's corrections with the file's word."""
+    saved, corrections = files.read_versioned_json(path, FORMAT_VERSION), Corrections.read(store)
     try:
         if saved["run"] != run_tag(store):
             raise InputError("they are another run's; give --workdir of the run whose page it was")
-        names = [child.name for child in store.path.glob("runs/*/")]
-        children = {name: RunStore(store.inside(f"runs/{name}")) for name in names}
-        marked: dict[str | None, dict[int, str]] = {None: {}}
+        judged = {("", c): v for c, v in _by(cases, "channel", "judge_verdict").items()} | features
         for mark in saved["verdicts"]:
-            owner = mark["source"] if mark["source"] in children else None
-            require_choice("a verdict", mark["verdict"], ("relevant", "spurious", "unknown"))
-            marked.setdefault(owner, {})[mark["channel"]] = mark["verdict"]
-        own = _with_verdicts(store, cases, marked.pop(None))
-        _relabel(own, store, cases, task, saved["labels"])
-        others = [(children[name], verdicts) for name, verdicts in marked.items() if name]
-        return [
-            (store, own),
-            *((run, _with_verdicts(run, run.read_table("cases"), said)) for run, said in others),
-        ]
+            source, channel, verdict = mark["source"], mark["channel"], mark["verdict"]
+            source = source if any(source == known for known, _ in features) else ""
+            require_choice("a verdict", verdict, ("relevant", "spurious", "unknown"))
+            if type(channel) is not int or (source, channel) not in judged:
+                raise InputError(
+                    f"no case of {store.path} has the channel {channel!r}; clear the marks"
+                )
+            # A mark that agrees with the run is no correction, and takes an earlier one back.
+            said = corrections.of_source(source, "")
+            said.pop(channel, None)
+            said |= {} if verdict == judged[source, channel] else {channel: verdict}
+        _relabel(corrections, store, cases, task, saved["labels"])
+        return corrections
     except InputError as error:
         raise InputError(f"Cannot take the marks in {path}: {str(error).rstrip('.')}.") from error
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path} is not as a report saves it ({first_line(error)}). Save it again."
         ) from error
-
-
-def _with_verdicts(store: RunStore, cases: pa.Table, said: dict[int, str]) -> Corrections:
-    """A mark that agrees with the judge is no correction, and takes an earlier one back."""
-    corrections, judged = Corrections.read(store), _by(cases, "channel", "judge_verdict")
-    if (store.path / "features.parquet").exists():  # one may list a channel that has no case
-        listed = store.read_table("features")["channels"].combine_chunks().flatten().to_pylist()
-        judged = dict.fromkeys(listed) | judged
-    if (store.path / "joint_edits.parquet").exists():  # their channels have one verdict, as a card
-        for row in store.read_table("joint_edits").to_pylist():
-            judged |= dict.fromkeys(row["channels"], row["judge_verdict"])
-    for channel, verdict in said.items():
-        if type(channel) is not int or channel not in judged:
-            raise InputError(
-                f"no case of {store.path} has the channel {channel!r}; clear the marks"
-            )
-        corrections.verdicts.pop(channel, None)
-        corrections.verdicts |= {} if verdict == judged[channel] else {channel: verdict}
-    return corrections
 
 
 def _relabel(

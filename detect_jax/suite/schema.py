@@ -23,7 +23,6 @@ SEEDS = pa.schema(
 CANDIDATES = pa.schema(
     {"seed": _INT, "channel": _INT, "sensitivity": _FLOAT, "unit": _FLOAT, "margin": _FLOAT}
 )
-PUSHES = pa.schema({"seed": _INT, "channel": _INT, "push": pa.list_(pa.float32())})
 ATTEMPTS = pa.schema({"seed": _INT, "channel": _INT, "outcome": _TEXT})
 JUDGEMENTS = pa.schema({"image": _TEXT, "vote": _TEXT, "label": _FLOAT})
 PROJECTIONS = pa.schema(

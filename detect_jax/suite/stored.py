@@ -26,7 +26,7 @@ class Suite:
     cases: pa.Table  # only those whose label is sure
     unlabelled: int
     shortcut_cases: pa.Table  # pairs in which only a spurious feature differs, with a sure label
-    is_weighed: bool  # whether those come from features' verdicts, and not from single votes
+    is_audited: bool  # whether those come from features' verdicts, and not from single votes
 
     @classmethod
     def open(cls, path: PathLike) -> "Suite":
@@ -39,17 +39,17 @@ class Suite:
             )
         cases = store.read_table("cases")
         labelled = cases.filter(pc.field("label").is_valid())
-        if is_weighed := (store.path / "shortcut_cases.parquet").exists():
+        if is_audited := (store.path / "shortcut_cases.parquet").exists():
             shown = store.read_table("shortcut_cases")
         else:
-            shown = cases_of(cases, "confidence").filter(pc.field("verdict") == "spurious")
-        if not (len(labelled) or is_weighed):
+            shown = cases_of(cases, "confidence")
+        if not (len(labelled) or is_audited):
             raise InputError(
                 f"None of the {len(cases)} cases in {store.path} has a sure label. Make the suite "
                 "with a judge or labelled photos, or label its cases with configs/review.py."
             )
-        shown = shown.filter(pc.field("label").is_valid())
-        return cls(store, config, labelled, len(cases) - len(labelled), shown, is_weighed)
+        shown = shown.filter(pc.field("label").is_valid() & (pc.field("verdict") == "spurious"))
+        return cls(store, config, labelled, len(cases) - len(labelled), shown, is_audited)
 
     def paths(self, cases: pa.Table, key: str = "image") -> list[Path]:
         return [self.store.inside(name) for name in cases[key].to_pylist()]

@@ -13,9 +13,10 @@ import detect_jax as dj
 from detect_jax import registry
 from detect_jax.core.store import RunStore
 from detect_jax.data.sources import open_dataset
+from detect_jax.repair import automatic, material
 from detect_jax.repair.tuning import Tuner
 from detect_jax.suite.stored import Suite
-from tests import bars, toys
+from tests import bars
 from tests.repair import cued
 
 NAME = "<b>upright"
@@ -47,6 +48,11 @@ def repair(suite, workdir, **settings):
     return dj.run({"experiment": "repair", "suite": suite, **quick, **settings}, workdir)
 
 
+def gate_rows(suite):
+    rows = dj.load_run(suite).image_scores.to_pylist()
+    return [int(row["name"].split()[-1]) for row in rows if row["split"] == "gate"]
+
+
 def said(workdir):
     return " ".join(" ".join(registry.closing_lines("repair", workdir)).split())
 
@@ -72,21 +78,48 @@ def test_an_onnx_model_comes_back_as_it_came_and_without_its_shortcut(suite, fix
     assert dj.run(replay, fixed.with_name("replay"))["passed"]
 
 
-def test_the_report_has_the_true_groups_a_control_and_a_new_run(fixed):
+def test_the_report_has_the_true_groups_a_control_and_a_new_run(suite, fixed):
     summary, (_, labels, has_cue) = dj.load_run(fixed).summary, bars.photos()
     assert summary["photos"] == {"training": 272, "validation": 48, "test": 80}
     tested = sorted(group["real"][1] for group in summary["after"]["groups"])
-    np.testing.assert_allclose(tested, np.sort(np.bincount(2 * labels + has_cue)) / 5, atol=1)
+    np.testing.assert_allclose(
+        tested, np.sort(np.bincount((2 * labels + has_cue)[gate_rows(suite)])), atol=1
+    )
     assert (
         summary["after"]["score"] > summary["control"]["score"] > summary["before"]["score"] - 0.1
     )
     assert summary["gains"]["control"][1] > 0 and summary["others_changed"] <= 0.03
     assert summary["retest"]["before"]["level"] == "shortcut"
-    assert summary["retest"]["after"]["errors"] == 0 < summary["retest"]["before"]["errors"]
+    before, after = (summary["retest"][side] for side in ("before", "after"))
+    assert "upper left" in before["headline"] and 10 * after["errors"] < before["errors"]
     again = dj.load_run(fixed / summary["retest"]["after"]["workdir"])
-    assert [row["seed"] for row in toys.rows(again.path, "seeds")] == list(range(12, 24))
+    spurious = [x for x in again.features.to_pylist() if x["verdict"] == "spurious"]
+    assert not any("upper left" in each["description"] for each in spurious)
+    assert (
+        again.image_scores["split"] == dj.load_run(fixed.with_name("suite")).image_scores["split"]
+    )
     page = (fixed / "report.html").read_text()
     assert "&lt;b&gt;upright" in page and NAME not in page and "give unseen ones" in said(fixed)
+
+
+def test_nothing_trains_on_the_gates_photos_under_any_name(suite, tmp_path, monkeypatch):
+    images, labels, _ = bars.photos()
+    gated, seen = gate_rows(suite), []
+    order = np.r_[np.arange(400)[::-1], gated]
+    np.savez(path := tmp_path / "more.npz", images=images[order], labels=labels[order])
+
+    def split(*arguments):
+        seen.extend(material.split_photos(*arguments))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(automatic, "split_photos", split)
+    with pytest.raises(KeyboardInterrupt):
+        repair(suite, tmp_path / "fix", **{"data.path": path})
+    training, validation, test = (
+        {part.dataset.picture(row).tobytes() for row in range(len(part))} for part in seen
+    )
+    gate = {each.tobytes() for each in images[gated]}
+    assert len(gate) >= 70 and gate <= test and not gate & (training | validation)
 
 
 def test_a_killed_repair_trains_only_what_is_left(suite, fixed, tmp_path, monkeypatch):

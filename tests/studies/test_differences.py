@@ -8,34 +8,24 @@ from detect_jax.core.store import RunStore
 from tests.team import launch
 
 
-def made(home, path, moved, level="shortcut", space="same", outcome=None):
-    """A run of 10 seeds. `moved` gives each channel's verdict, and how many seeds it moves."""
+def made(home, path, moved, space="same"):
+    """An audit. `moved` gives each channel's verdict, and how many of 10 images it moves."""
     store = RunStore(shutil.copytree(home / "suite", path, ignore=shutil.ignore_patterns("images")))
-    case, feature = (store.read_table(name).slice(0, 1) for name in ("cases", "features"))
-    cases, features = [], []
+    feature, features = store.read_table("features").slice(0, 1), []
     for channel, (verdict, seeds) in moved.items():
-        own = {"channel": channel, "verdict": verdict, "oracle": "confidence"}
-        cases += [case.to_pylist()[0] | own | {"seed": seed} for seed in range(seeds)]
         named = {"description": f"cue {channel}", "named_by": "channel" if channel else "pixels"}
-        features.append(
-            feature.to_pylist()[0] | named | {"channels": [channel], "verdict": verdict}
-        )
-    store.write_table("cases", pa.Table.from_pylist(cases, case.schema))
+        figures = {"verdict": verdict, "seeds": seeds, "tested": 10, "effect": seeds / 10}
+        features.append(feature.to_pylist()[0] | named | figures | {"channels": [channel]})
     store.write_table("features", pa.Table.from_pylist(features, feature.schema))
     summary, manifest = store.read_json("summary.json"), store.manifest()
-    summary["seeds"]["tested"], summary["finding"]["level"] = 10, level
-    if outcome:
-        summary["searched"] = {"held_out_photos": 200, "unexamined": 0}
-        evidence = {"channel": [3], "verdict": ["unknown"], "outcome": [outcome]}
-        store.write_table("evidence", pa.table(evidence))
-    manifest["hashes"]["generator"] = space
+    summary["searched"], manifest["hashes"]["generator"] = {"tested": len(moved)}, space
     store.write_json("summary.json", summary)
     store.write_json("manifest.json", manifest)
     return path
 
 
 BEFORE = dict.fromkeys(range(5), ("spurious", 8))
-AFTER = {0: ("spurious", 7), 1: ("spurious", 2), 2: ("unknown", 1), 3: ("unknown", 8)}
+AFTER = {0: ("spurious", 7), 1: ("spurious", 2), 2: ("cleared", 1), 3: ("unknown", 8)}
 AFTER |= {5: ("spurious", 6)}
 
 
@@ -43,9 +33,6 @@ AFTER |= {5: ("spurious", 6)}
     ("changes", "expected"),
     [
         ({}, "remains weaker fixed unclear fixed new"),
-        ({"outcome": "weak"}, "remains weaker fixed fixed fixed new"),
-        ({"outcome": "few"}, "remains weaker fixed unclear fixed new"),
-        ({"level": "unsure"}, "remains weaker unclear unclear unclear new"),
         ({"space": "other"}, "unclear weaker fixed unclear unclear unclear"),
     ],
 )

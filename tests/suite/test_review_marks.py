@@ -77,17 +77,8 @@ def test_a_mark_that_agrees_with_the_judge_takes_a_correction_back(store):
     case = next(row for row in toys.rows(store.path) if row["verdict"] == "spurious")
     for verdict, left in (("relevant", 1), ("spurious", 0)):
         mark = {"source": "generator", "channel": case["channel"], "verdict": verdict}
-        review.store_corrections(store, marks_file(store, verdicts=[mark]))
+        review.store_corrections(store, marks_file(store, verdicts=[mark]), {})
         assert len(Corrections.read(store)) == left
-
-
-def test_a_child_runs_feature_is_corrected_in_the_child(store, home):
-    child = RunStore(shutil.copytree(home / "suite", store.path / "runs/photos"))
-    case = next(row for row in toys.rows(child.path) if row["verdict"] == "spurious")
-    mark = {"source": "photos", "channel": case["channel"], "verdict": "relevant"}
-    review.store_corrections(store, marks_file(store, verdicts=[mark]))
-    assert Corrections.read(child).verdicts == {case["channel"]: "relevant"}
-    assert not Corrections.read(store)
 
 
 @pytest.mark.parametrize(

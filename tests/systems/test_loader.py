@@ -12,6 +12,7 @@ import pytest
 from PIL import Image, ImageOps, JpegImagePlugin
 
 import detect_jax as dj
+from detect_jax.audit.record import GATE
 from detect_jax.checkpoints import image_processors
 from detect_jax.core import guesses
 from detect_jax.data import pictures
@@ -190,7 +191,9 @@ def test_repair_and_training_get_the_audits_pixels(folder, fit):
     photos, system = read(dataset, **options, alpha="black")
     (shape, own), rows = working_shape(dataset, system), np.arange(len(photos))
     stored = Fit(Preprocess().updated(**json.loads(json.dumps(own.settings))))
-    assert (Photos.measured(dataset, shape, stored, ()).read(rows)[1] == photos).all()
+    assert (
+        Photos.measured(dataset, shape, stored, (), GATE.empty_table()).read(rows)[1] == photos
+    ).all()
 
     def model(inputs):
         seen.append(np.asarray(inputs))

@@ -5,26 +5,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from detect_jax.audit.hypothesis import Photos
+from detect_jax.audit.outlines import THUMBNAIL, shrunk
 from detect_jax.core.batches import map_in_batches, slices
-from detect_jax.data import png
-from detect_jax.judges.base import Vote
 from detect_jax.methods.detect.context import Context
-from detect_jax.methods.detect.joint.swapping import COSTLY_PAIRS, FIRST_SAMPLE, Pool, drawn
-from detect_jax.methods.detect.outlines import THUMBNAIL, shrunk
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.metrics.quality import coverage, quality_features
-from detect_jax.models.weights import fingerprint
 from detect_jax.spaces.generator import LatentSpace
-from detect_jax.spaces.photos.album import Album
+from detect_jax.spaces.photos.photo_set import PhotoSet, Split
 from detect_jax.spaces.photos.reading import stretched
 from detect_jax.suite.schema import column
 
 _AGREEMENT, _ACCURACY, _ANSWERED = 0.75, 0.8, 0.5  # the least shares that pass
 _COVERED = 0.5
 _PHOTOS, _COSTLY_PHOTOS, _AT_ONCE = 256, 32, 16
+_FIRST_SAMPLE = 3 * 2**30
 
 
-def judge_check(context: Context, seeds: pa.Table, album: Album | None) -> dict[str, Any]:
+def checked(context: Context, seeds: pa.Table, photos: Photos | None) -> dict[str, Any]:
+    dataset, space = photos.dataset if photos else None, context.space
+    is_generator = isinstance(space, LatentSpace)
+    return {
+        "judge": _judge_check(context, seeds, dataset) if context.judge else None,
+        "generator": _generator_check(context, dataset) if dataset and is_generator else None,
+    }
+
+
+def _judge_check(context: Context, seeds: pa.Table, dataset: PhotoSet | None) -> dict[str, Any]:
     """On the unedited seeds, beside the model, and on the user's photos, beside their labels."""
     judge, task, faults = context.judge, context.task, []
     assert judge is not None
@@ -42,11 +49,13 @@ def judge_check(context: Context, seeds: pa.Table, album: Album | None) -> dict[
             "preprocessing with configs/evaluate_judge.py."
         )
     on_photos = None
-    if album is not None and (labels := album.labels) is not None and task.classifies:
-        rows = album.held_out[: _COSTLY_PHOTOS if judge.costly else _PHOTOS]
+    if dataset is not None and (labels := dataset.labels) is not None and task.classifies:
+        rows = dataset.rows(Split.DISCOVER)[: _COSTLY_PHOTOS if judge.costly else _PHOTOS]
 
         def asked() -> pa.Table:
-            parts = (_as_drawn(context, album, rows[part]) for part in slices(len(rows), _AT_ONCE))
+            parts = (
+                _as_drawn(context, dataset, rows[part]) for part in slices(len(rows), _AT_ONCE)
+            )
             return pa.table({"label": np.concatenate(list(map(judge.label, parts)))})
 
         (said,) = context.once_each("judge_check", "Testing the judge", {"photos": asked})
@@ -59,58 +68,25 @@ def judge_check(context: Context, seeds: pa.Table, album: Album | None) -> dict[
     return {"seeds": on_seeds, "photos": on_photos, "faults": faults}
 
 
-def judge_follows(context: Context, cases: pa.Table) -> bool:
-    """Whether the judge takes a shortcut's edits for relevant."""
-    judge, rows = context.judge, cases.to_pylist()[:COSTLY_PAIRS]
-    if judge is None or not rows:
-        return False
-
-    def asked() -> pa.Table:
-        before, after = (
-            np.stack(
-                [_fitted(context, png.read_bytes(context.store.path / row[key])) for row in rows]
-            )
-            for key in ("original", "image")
-        )
-        return pa.table({"vote": list(map(str, judge.relevance(before, after)))})
-
-    name = fingerprint((), str([row["image"] for row in rows]))[:16]
-    (table,) = context.once_each("judge_check", "Testing the judge", {name: asked})
-    votes = table["vote"].to_pylist()
-    return votes.count(Vote.RELEVANT) > votes.count(Vote.IRRELEVANT)
-
-
-def generator_check(context: Context, pool: Pool | None, album: Album | None) -> dict[str, Any]:
-    """Whether it draws more than one class, and images like the user's photos."""
-    space, task, faults, covered = context.space, context.task, [], None
+def _generator_check(context: Context, dataset: PhotoSet) -> dict[str, Any]:
+    """Whether it draws images like the user's photos."""
+    space = context.space
     assert isinstance(space, LatentSpace)
-    # A detector's seeds all show its target, and a conditional generator may be held to one class.
-    if pool and task.classifies and not task.locates and space.label is None:
-        others = len(pool.classes) - np.bincount(pool.classes, minlength=1).max()
-        if others < 3 and not (task.targets and not task.yes_or_no):
-            faults.append(
-                "The model gives nearly all of the generator's images one answer, so the generator "
-                "may not draw the other. Raise generator.truncation, or train it further."
-            )
-    if album is not None:
-        rows = np.arange(min(len(album), _PHOTOS))
+    rows, faults = np.arange(min(len(dataset), _PHOTOS)), []
 
-        def measured() -> pa.Table:
-            styles = space.untruncated().styles(FIRST_SAMPLE + rows)
-            fake = np.concatenate([_features(images) for _, images in drawn(context, styles)])
-            real = [
-                _features(_as_drawn(context, album, rows[p])) for p in slices(len(rows), _AT_ONCE)
-            ]
-            return pa.table({"coverage": [coverage(np.concatenate(real), fake)]})
+    def measured() -> pa.Table:
+        styles, fake, real = space.untruncated().styles(_FIRST_SAMPLE + rows), [], []
+        for part in slices(len(rows), _AT_ONCE):
+            fake.append(_features(context.as_saved(styles[part])))
+            real.append(_features(_as_drawn(context, dataset, rows[part])))
+        return pa.table({"coverage": [coverage(np.concatenate(real), np.concatenate(fake))]})
 
-        (table,) = context.once_each(
-            "generator_check", "Testing the generator", {"photos": measured}
+    (table,) = context.once_each("generator_check", "Testing the generator", {"photos": measured})
+    if (covered := table["coverage"][0].as_py()) < _COVERED:
+        faults.append(
+            f"The generator's images cover only {covered:.0%} of your photos, so what it does "
+            "not show proves little. Train it further on them."
         )
-        if (covered := table["coverage"][0].as_py()) < _COVERED:
-            faults.append(
-                f"The generator's images cover only {covered:.0%} of your photos, so what it does "
-                "not show proves little. Train it further on them."
-            )
     return {"coverage": covered, "faults": faults}
 
 
@@ -118,8 +94,8 @@ def _features(images: np.ndarray) -> np.ndarray:
     return map_in_batches(quality_features, _AT_ONCE, 2 * shrunk(images, 2 * THUMBNAIL) - 1)
 
 
-def _as_drawn(context: Context, album: Album, rows: np.ndarray) -> np.ndarray:
-    return np.stack([_fitted(context, photo) for photo in album.read(rows)])
+def _as_drawn(context: Context, dataset: PhotoSet, rows: np.ndarray) -> np.ndarray:
+    return np.stack([_fitted(context, photo) for photo in dataset.read(rows)])
 
 
 def _fitted(context: Context, photo: np.ndarray) -> np.ndarray:

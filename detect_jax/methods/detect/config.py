@@ -9,6 +9,8 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from detect_jax.audit.encoded import Encoders
+from detect_jax.audit.rules import Evidence
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.hosts import hosts_section
 from detect_jax.core.overrides import require_set
@@ -25,20 +27,20 @@ from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.methods.detect import screening
 from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.open_settings import settle
-from detect_jax.methods.detect.photo_setup import album_for
+from detect_jax.methods.detect.photo_setup import photos_for
 from detect_jax.methods.detect.settings import (
     RANGE,
     SCREENING_METHODS,
     Boundary,
     Confidence,
     DetectSettings,
-    Evidence,
     Screening,
 )
 from detect_jax.spaces.base import EditSpace
 from detect_jax.spaces.config import generator_section, space_from
-from detect_jax.spaces.photos.album import Album
 from detect_jax.spaces.photos.learning import Channels, photo_space
+from detect_jax.spaces.photos.photo_set import Split
+from detect_jax.spaces.photos.space import PhotoSpace
 from detect_jax.suite.config import (
     MUTABLE_KEYS,
     harness_from,
@@ -52,7 +54,7 @@ from detect_jax.systems.system import System, device_part
 MUTABLE_DETECT_KEYS = (
     *(*MUTABLE_KEYS, "min_votes", "hosts.", "photos.path", "photos.max_error"),
     *("channels.own", "evidence.suspects", "evidence.min_push", "boundary.per_seed"),
-    "finding_only",
+    *("finding_only", "show_names", "encoders."),
     *("engine.", "screening.method", "oracles"),  # compared as they resolved
 )
 _SAMPLES = 16  # the same seeds in every run, so that a model is always read the same way
@@ -63,8 +65,16 @@ class Loaded(NamedTuple):
     identity: dict[str, Any]  # for the manifest
     system: System  # with its raw outputs
     numbers: np.ndarray  # of the seeds or photos
-    photos: Dataset | None  # to project into the generator
-    album: Album | None  # the user's photos, where they stand beside a generator
+    projected: Dataset | None  # photos to project into the generator
+    photos: PhotoSpace | None  # the user's, whether or not a generator gives the seeds
+
+    @property
+    def is_audited(self) -> bool:
+        """Otherwise single channels' votes decide, if anything does."""
+        settings, photos = self.context.settings, self.photos
+        is_labelled = photos is not None and photos.dataset.labels is not None
+        is_judged = self.context.judge is not None and not settings.paper
+        return settings.uses("confidence") and (is_labelled or is_judged)
 
 
 def detect_sections() -> dict[str, Any]:
@@ -73,7 +83,9 @@ def detect_sections() -> dict[str, Any]:
         "first_seed": 0,
         "data": data_section(),
         "channels": dataclasses.asdict(Channels()) | {"own": placeholder(object)},
-        "evidence": dataclasses.asdict(Evidence()) | {"photos": placeholder(int)},
+        "evidence": dataclasses.asdict(Evidence())
+        | {key: placeholder(int) for key in ("photos", "suspects")},
+        "encoders": dataclasses.asdict(Encoders()),
         "generator": generator_section(),
         **harness_sections("binary"),
         "photos": {"path": placeholder(str), "steps": 300, "max_error": 0.1},
@@ -88,6 +100,7 @@ def detect_sections() -> dict[str, Any]:
         "paper": placeholder(bool),
         "exhaustive": placeholder(bool),
         "finding_only": False,
+        "show_names": False,
         "min_votes": DetectSettings.min_votes,
     }
 
@@ -95,38 +108,38 @@ def detect_sections() -> dict[str, Any]:
 def load(
     config: ConfigDict,
     store: RunStore,
-    given: tuple[System, Album] | None = None,
     learning: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Loaded:
-    """What needs no weights is checked first. A child run is `given` its model and photos.
+    """What needs no weights is checked first.
 
     `learning` is entered while the photos' channels are learned.
     """
     settle(config, store)
-    on_photos = bool(given) or _edits_photos(config)
+    on_photos = _edits_photos(config)
     settings = _checked_settings(config, on_photos)
-    photos = open_dataset(config.photos.path) if config.photos.path else None
-    numbers = _seeds_among(config, len(photos)) if photos else seed_numbers(config)
-    system, album = given or (system_from(config.system), None)
-    album = album or (album_for(config, system) if config.data.path else None)
+    projected = open_dataset(config.photos.path) if config.photos.path else None
+    numbers = _seeds_among(config, len(projected)) if projected else seed_numbers(config)
+    system = system_from(config.system)
+    dataset, data_hash = photos_for(config, system, store) if config.data.path else (None, None)
     task, count, labels = task_for(config, system), _SAMPLES, None
-    space: EditSpace
-    if album and on_photos:
-        # A generator's seeds have any number, so those of the photos beside it go round.
-        wrapped = np.unique(numbers % album.searched)
-        numbers = wrapped if given else _seeds_among(config, album.searched)
-        with learning():
-            space = photo_space(album, Channels(**config.channels), store)
-        count, labels, album = min(count, len(album)), album.labels, None
-    else:
-        space = space_from(config)
+    generator = None if on_photos else space_from(config)
+    if dataset and on_photos:
+        numbers = _seeds_among(config, len(dataset.rows(Split.DISCOVER)))
+        count, labels = min(count, len(dataset)), dataset.labels
+    with learning():
+        photos = photo_space(dataset, Channels(**config.channels), store) if dataset else None
+    space: EditSpace | None = generator or photos
+    assert space is not None
     screening.check_layers(space.channels, settings.screening)
 
     engine = {key: config.engine[key] for key in ("fast", "batch_size", "memory_gb")}
     # Only a guess at what a model returns needs many samples.
     count = count if config.system.returns == "auto" or config.judge.model else 1
     prober = Prober(space, system, **engine)
-    samples = prober.render(space.styles(np.arange(count)))
+    if dataset and on_photos:
+        samples = dataset.pixels[:count] / np.float32(255)
+    else:
+        samples = prober.render(space.styles(np.arange(count)))
     harness, hashes = harness_from(config, store, (system, task), samples)
     settings = _with_screening_for(system, settings)
     replace_system(prober, harness.system)
@@ -134,8 +147,9 @@ def load(
         harness.task = harness.task.by_margin()
         if isinstance(harness.judge, ClassifierJudge):
             harness.judge.count_by_margin()
-    hashes |= {"generator": space.fingerprint(), "photos": photos and dataset_fingerprint(photos)}
-    hashes |= {"album": album.fingerprint()} if album else {}
+    hashes |= {"generator": space.fingerprint(), "data": data_hash}
+    hashes |= {"photos": projected and dataset_fingerprint(projected)}
+    hashes |= {"channels": photos and photos.fingerprint()}
     resolved = {
         "screening": settings.screening.method,
         "oracles": settings.oracles,
@@ -146,7 +160,7 @@ def load(
     identity = {"hashes": hashes, "resolved": resolved, "space": space.channels.described()}
     identity["loader"] = Fit(device_part(system).preprocess).settings
     context = Context(**vars(harness), space=space, prober=prober, settings=settings, labels=labels)
-    return Loaded(context, identity, system, numbers, photos, album)
+    return Loaded(context, identity, system, numbers, projected, photos)
 
 
 def _seeds_among(config: ConfigDict, photos: int) -> np.ndarray:
@@ -175,6 +189,7 @@ def _checked_settings(config: ConfigDict, on_photos: bool) -> DetectSettings:
         Confidence(**config.confidence),
         Boundary(**config.boundary),
         Evidence(**config.evidence),
+        Encoders(**config.encoders),
         oracles=automatic if config.oracles == "auto" else config.oracles,
         units=config.units,
         paper=config.paper,

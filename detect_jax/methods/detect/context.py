@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-import hashlib
 
 import numpy as np
 import pyarrow as pa
 
+from detect_jax.audit.outlines import while_intact
 from detect_jax.core.batches import slices
 from detect_jax.data import png
 from detect_jax.engine.prober import Prober
-from detect_jax.methods.detect.outlines import while_intact
 from detect_jax.methods.detect.settings import RANGE, DetectSettings
 from detect_jax.spaces.base import EditSpace
 from detect_jax.spaces.edits import Edits, select
@@ -21,7 +20,6 @@ from detect_jax.suite.harness import Harness
 from detect_jax.suite.seeds import Seeds
 
 _PIXELS_AT_ONCE = 2**23
-_REMEMBERED_ANSWERS = 4096
 _NATURAL = (-3, 3)  # standard deviations from the mean
 
 
@@ -33,7 +31,7 @@ class Context(Harness):
     prober: Prober
     settings: DetectSettings
     labels: np.ndarray | None = None  # the data's, by seed number
-    _answers: dict[bytes, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
+    decided: dict[int, str] | None = None  # the audit's verdicts, on the channels of photos
 
     @property
     def spent(self) -> int:
@@ -72,29 +70,14 @@ class Context(Harness):
         """[n], with NaN where the data give none."""
         return np.full(len(numbers), np.nan) if self.labels is None else self.labels[numbers]
 
-    def class_margins(self, values: np.ndarray) -> np.ndarray:
-        """[n, classes], for the classes that the data have."""
-        assert self.labels is not None
-        return self.task.class_margins(values, np.unique(self.labels))
-
     def as_saved(self, styles: np.ndarray, edits: Edits | None = None) -> np.ndarray:
         """Rendered images [n, h, w, c] in [0, 1], as their files would hold them."""
         return png.to_bytes(self.prober.render(styles, edits)) / np.float32(255)
 
     def ask(self, images: np.ndarray) -> np.ndarray:
         """In float32 and outside the fast path. Few images come at once, so batches stay small."""
-        if not (self.is_sparing and len(images)):
-            self.queries += len(images)
-            return self.counted(self.system(images))
-        # A shortcut's cases are made of images that its joint edit has already asked about.
-        if len(self._answers) > _REMEMBERED_ANSWERS:
-            self._answers.clear()
-        keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
-        if new := {key: row for row, key in enumerate(keys) if key not in self._answers}:
-            self.queries += len(new)
-            values = self.counted(self.system(images[list(new.values())]))
-            self._answers.update(zip(new, values, strict=True))
-        return np.stack([self._answers[key] for key in keys])
+        self.queries += len(images)
+        return self.counted(self.system(images))
 
     def counted(self, values: np.ndarray) -> np.ndarray:
         """Notes how many rows hold NaN."""

@@ -64,9 +64,6 @@ def _cautions(context: Context, values: np.ndarray) -> list[str]:
 
 def _time(context: Context, cost: Forecast) -> str:
     said = f"Once compiled, it should take about {_duration(cost.seconds)}"
-    if cost.clearing_seconds:
-        longer = _duration(cost.seconds + cost.clearing_seconds)
-        said += f" if the generator shows a shortcut, and about {longer} if not"
     return said + (", besides the judge's time." if context.judge and context.judge.costly else ".")
 
 

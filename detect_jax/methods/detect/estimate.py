@@ -10,32 +10,30 @@ import numpy as np
 import psutil
 from ml_collections import ConfigDict
 
+from detect_jax.audit.discovery import LOOKS, SHOWN_ANYWAY
 from detect_jax.core.batches import images_per_batch
 from detect_jax.core.progress import ignore_progress
 from detect_jax.core.store import RunStore
 from detect_jax.engine.prober import edits_at_once
 from detect_jax.methods.detect import mining, screening, shortlist, timing
-from detect_jax.methods.detect.beside import MOST_GENERATED, config_beside, generated_album
-from detect_jax.methods.detect.config import Loaded, load
+from detect_jax.methods.detect.config import Loaded
 from detect_jax.methods.detect.context import Context
-from detect_jax.methods.detect.evidence.weighing import OBJECT_PARTS
-from detect_jax.methods.detect.photo_setup import photos_that_fit
-from detect_jax.methods.detect.stored_run import GENERATED, REAL
+from detect_jax.methods.detect.joint_edits import DISCOVERED_ON, FITTED_ON, MOST_CHANNELS
 from detect_jax.methods.detect.timing import Rates, Stopwatch
-from detect_jax.spaces.photos.album import Album
-from detect_jax.spaces.photos.space import PhotoSpace, measured
+from detect_jax.spaces.photos.editing import measured, moved
+from detect_jax.spaces.photos.photo_set import Split
+from detect_jax.spaces.photos.space import PhotoSpace
 from detect_jax.suite.seeds import Seeds
 
 _SAMPLES, _TRIED = 8, 48  # seeds, and candidates of theirs, that show how many become cases
-_PHOTO_CHANNELS = 64  # at their default settings
 _QUERIES_PER_BOUNDARY = 6  # one to bracket, about four to refine, one from the saved file
-_PILOT_ALBUMS = (128, 512)  # images; the second is for a rare class
 _REPORT_SECONDS = 1.0
 # What only the run can tell is taken to be as in the demo.
 _INFLUENTIAL = 0.15  # of the candidates, where there are no gradients to find some
 _RELEVANT = 0.5  # of the candidates
-_SECOND_LOOKS = 0.3  # of the joint edits
-_JUDGED = 0.25  # of them
+_JOINT_EDITS, _FROZEN = 20, 8
+_TRIED_ON_PHOTOS = 0.5  # of their channels: real photos clear the rest
+_SWEEPS = 3  # edits, on average over the channels, for each that is kept
 _BOTH_ENDS = 0.3  # of a photo's channels
 
 
@@ -43,17 +41,16 @@ class Forecast(NamedTuple):
     queries: tuple[int, int]  # if no candidate moves the model, and if all flip it
     seconds: float  # without compilation, and without a costly judge
     judge_calls: int  # at most
-    clearing_seconds: float = 0.0  # more, if no joint edit shows a shortcut
 
 
 def estimate(config: ConfigDict, loaded: Loaded, watch: Stopwatch) -> Forecast:
     """`watch` was started before the loading."""
     with tempfile.TemporaryDirectory() as folder:
         context = dataclasses.replace(loaded.context, store=RunStore(folder))
-        if isinstance(context.space, PhotoSpace):
-            cost = _on_photos(context, len(loaded.numbers), watch, len(context.space.album))
-        else:
-            cost = _on_generator(config, loaded._replace(context=context), watch)
+        loaded = loaded._replace(context=context)
+        cost = (_on_photos if context.space is loaded.photos else _on_generator)(
+            config, loaded, watch
+        )
     return cost._replace(seconds=cost.seconds + watch.seconds + _REPORT_SECONDS)
 
 
@@ -64,7 +61,7 @@ def memory_gb() -> float:
 
 
 def _on_generator(config: ConfigDict, loaded: Loaded, watch: Stopwatch) -> Forecast:
-    context, seeds, album = loaded.context, len(loaded.numbers), loaded.album
+    context, seeds = loaded.context, len(loaded.numbers)
     settings, sample = context.settings, _sample(context, min(seeds, _SAMPLES))
     rates, drawing = timing.rates(context, sample, watch), timing.seconds_to_draw(context, watch)
     testable = context.task.testable(sample.values)
@@ -86,22 +83,22 @@ def _on_generator(config: ConfigDict, loaded: Loaded, watch: Stopwatch) -> Forec
         seconds += tested * _seconds_of_cases(context, rates, candidates, shares)
 
     confidence, boundary = map(settings.uses, ("confidence", "misclassification"))
-    is_weighed, clearing = confidence and not settings.paper, 0.0
-    if is_weighed and context.judge:
-        seconds += _joint_seconds(context, rates, drawing, sample, watch)
-    if is_weighed and album and album.labels is not None:
-        seconds += _seconds_beside(config, loaded, REAL, album, len(album), watch)
-    elif is_weighed:
-        clearing = _clearing_seconds(config, loaded, drawing + rates.vote, watch)
-
-    weighing = _weighing_queries(context, seeds, album) * is_weighed
+    auditing = 0
+    if loaded.is_audited:
+        hosts = DISCOVERED_ON + 2 * settings.evidence.swaps
+        cost = _audit(context, (hosts, hosts), (_JOINT_EDITS, MOST_CHANNELS), rates, drawing)
+        seconds += cost.seconds + (hosts + 2 * FITTED_ON * _JOINT_EDITS) * drawing
+        auditing = cost.queries[1]
+        if loaded.photos:
+            cost = _audit_of_photos(context, loaded.photos, rates, watch)
+            seconds, auditing = seconds + cost.seconds, auditing + cost.queries[1]
     least = 1 + (not config.finding_only if context.is_sparing else candidates)
     searched = min(candidates, settings.boundary.per_seed) if context.is_sparing else candidates
     mined = candidates * (1 if mining.mines_few(context) else 2)
     worst = 1 + mined * confidence + searched * _QUERIES_PER_BOUNDARY * boundary
-    questions = seeds * (1 + 2 * candidates * confidence + searched * boundary) + weighing
-    queries = (screenings + seeds * least, screenings + seeds * worst + weighing)
-    return Forecast(queries, seconds, questions if context.judge else 0, clearing)
+    questions = seeds * (1 + 2 * candidates * confidence + searched * boundary) + auditing
+    queries = (screenings + seeds * least, screenings + seeds * worst + auditing)
+    return Forecast(queries, seconds, questions if context.judge else 0)
 
 
 def _sample(context: Context, count: int) -> Seeds:
@@ -157,86 +154,63 @@ def _seconds_of_cases(
     return seconds
 
 
-def _joint_seconds(
-    context: Context, rates: Rates, drawing: float, sample: Seeds, watch: Stopwatch
-) -> float:
-    evidence = context.settings.evidence
-    edits, images = 2 * evidence.suspects, 2 * evidence.swaps
-    swapped = edits * images * (1 / 4 + 3 / 4 * _SECOND_LOOKS)
-    comparing = timing.seconds_to_compare(sample.images, watch)
-    seconds = (images + swapped) * (drawing + rates.answer) + swapped / 2 * comparing
-    seconds += edits * _JUDGED * images * (drawing + rates.vote)
-    return seconds + images * (2 * drawing + rates.case / 2)  # the cases of one shortcut
-
-
-def _clearing_seconds(
-    config: ConfigDict, loaded: Loaded, per_image: float, watch: Stopwatch
-) -> float:
-    """Of the run on generated images, from a few of them."""
-    context, evidence = loaded.context, loaded.context.settings.evidence
-    for count in _PILOT_ALBUMS:
-        fewer = dataclasses.replace(evidence, photos=min(count, evidence.photos or count))
-        settings = dataclasses.replace(context.settings, evidence=fewer)
-        with watch.aside():
-            album = generated_album(dataclasses.replace(context, settings=settings))
-        if album:
-            whole = evidence.photos or min(photos_that_fit(album.shape), MOST_GENERATED)
-            beside = _seconds_beside(config, loaded, GENERATED, album, whole, watch)
-            return whole * per_image + beside
-    return 0.0
-
-
-def _seconds_beside(
-    config: ConfigDict, loaded: Loaded, name: str, album: Album, photos: int, watch: Stopwatch
-) -> float:
-    """Of the child run, if its album had that many photos."""
-    store = RunStore(loaded.context.store.path / name)
-    with watch.aside():
-        child = load(config_beside(config, name), store, (loaded.system, album))
-        cost = _on_photos(child.context, len(loaded.numbers), watch, photos)
-    return cost.seconds + watch.lap + _REPORT_SECONDS
-
-
-def _weighing_queries(context: Context, seeds: int, album: Album | None) -> int:
-    """At most: for the joint edits, the photos beside them, and the shortcuts' cases."""
-    evidence, judge = context.settings.evidence, context.judge
-    joint = 2 * evidence.swaps * (1 + 3 * evidence.suspects) if judge else 0
-    if album is None and (judge is None or judge.costly):
-        return joint
-    held_out = len(album.held_out) if album else MOST_GENERATED // 2
-    suspects = evidence.suspects * (1 if album else 2)
-    swaps = 2 * evidence.swaps * (2 * suspects + OBJECT_PARTS)
-    return joint + 3 * seeds * _PHOTO_CHANNELS + held_out + swaps
-
-
-def _on_photos(context: Context, seeds: int, watch: Stopwatch, photos: int) -> Forecast:
-    """Screening has asked what mining would, and only a few channels get as far as a boundary.
+def _audit(
+    context: Context, hosts: tuple[int, int], tried: tuple[float, int], rates: Rates, edit: float
+) -> Forecast:
+    """Discovery, confirmation and the cases of one shortcut.
 
     Args:
-        photos: How many the run will have, of which the context's album may be a part.
+        hosts: How many there are, and how many of them each later split has at most.
+        tried: The likely number of candidates whose edit is tried, and the most.
+        edit: The seconds to make one edited image.
     """
-    space, evidence = context.space, context.settings.evidence
-    assert isinstance(space, PhotoSpace)
-    album, channels = space.album, int(mining.screened_channels(context).sum())
-    candidates = sum(screening.quotas(space.channels, context.settings.screening))
-    held_out = len(album.held_out) * photos // len(album)
-    examined = min(evidence.suspects + OBJECT_PARTS, candidates) if held_out else 0
-    explored = (examined or candidates) * context.settings.uses("misclassification")
-    least = seeds * (1 + channels) + held_out
-    most = least + seeds * (channels + candidates + explored * _QUERIES_PER_BOUNDARY)
-    most += examined * 4 * evidence.swaps
-    questions = seeds * (1 + 2 * candidates + explored) if context.judge else 0
+    swaps = min(context.settings.evidence.swaps, hosts[1])
+    discovering = 2 * (tried[0] * LOOKS[0] + 2 * _FROZEN * (LOOKS[1] - LOOKS[0]))
+    confirming = 2 * swaps * (_FROZEN + 3 * SHOWN_ANYWAY) / 4
+    seconds = hosts[0] * rates.answer + (discovering + confirming) * (edit + rates.answer)
+    seconds += confirming / 2 * (edit + rates.vote) * bool(context.judge)
+    seconds += 2 * swaps * (2 * edit + rates.answer + rates.case / 2)
+    most = hosts[0] + tried[1] * (2 * LOOKS[1] + 6 * swaps)
+    return Forecast((hosts[0], most), seconds, tried[1] * 5 * swaps if context.judge else 0)
 
+
+def _audit_of_photos(
+    context: Context, space: PhotoSpace, rates: Rates, watch: Stopwatch
+) -> Forecast:
+    dataset, count = space.dataset, space.channels.channels
+    sizes = min(len(dataset), 64), images_per_batch(dataset.shape)
+    measuring = watch.each(lambda n: measured(space.editor, dataset.pixels[:n]), *sizes)
+    some = np.linspace(0, count - 1, _SAMPLES).astype(int)
+
+    def edit(photos: int) -> None:
+        for channel in some:
+            moved(space.editor, dataset.pixels[:photos], channel, np.full(photos, 0.5))
+
+    # An operator is first swept, to find how far it may move.
+    editing = _SWEEPS * watch.each(edit, *sizes) / len(some)
+    hosts = len(dataset), len(dataset.rows(Split.CONFIRM))
+    cost = _audit(context, hosts, (_TRIED_ON_PHOTOS * count, count), rates, editing)
+    return cost._replace(seconds=cost.seconds + len(dataset) * measuring)
+
+
+def _on_photos(config: ConfigDict, loaded: Loaded, watch: Stopwatch) -> Forecast:
+    """Screening has asked what mining would, and only a few channels get as far as a boundary."""
+    context, space, seeds = loaded.context, loaded.photos, len(loaded.numbers)
+    assert space is not None
     rates = timing.rates(context, _sample(context, 1), watch)
-    ranging = watch.each(lambda count: space.limits(np.arange(count)), min(album.searched, 8))
-    sizes = min(len(album), 64), images_per_batch(album.shape)
-    measuring = watch.each(lambda count: measured(space.drawing, album.pixels[:count]), *sizes)
-    cases = _INFLUENTIAL * (candidates + explored)
-    probes = (1 + _BOTH_ENDS) * channels + explored * _RELEVANT
-    seconds = seeds * (ranging + probes * rates.probe + cases * (rates.case + rates.vote))
-    # Learning measures the photos that the album lacks.
-    seconds += (photos - len(album)) * measuring + held_out * (rates.answer + measuring)
-    swapped = _RELEVANT * examined * min(evidence.swaps, held_out)
-    seconds += swapped * (2 * rates.probe + measuring + ranging / channels)
-    seconds += min(2 * evidence.swaps, held_out) * rates.case  # the cases of one shortcut
-    return Forecast((least, most), seconds, questions)
+    audit = _audit_of_photos(context, space, rates, watch) if loaded.is_audited else None
+    channels = likely = int(mining.screened_channels(context).sum())
+    if audit and config.finding_only:
+        return audit
+    if audit and not context.settings.exhaustive:
+        likely = min(_FROZEN, channels)
+    explored = context.settings.uses("misclassification")
+    most = seeds * (1 + channels * (3 + explored * _QUERIES_PER_BOUNDARY))
+    questions = seeds * (1 + channels * (2 + explored)) if context.judge else 0
+    probes = (1 + _BOTH_ENDS + explored * _RELEVANT) * rates.probe
+    cases = (1 + explored) * _INFLUENTIAL * (rates.case + rates.vote)
+    seconds = seeds * (rates.case + likely * (probes + cases))
+    if audit is None:
+        return Forecast((seeds * (1 + channels), most), seconds, questions)
+    queries = (audit.queries[0] + seeds, audit.queries[1] + most)
+    return Forecast(queries, seconds + audit.seconds, questions + audit.judge_calls)

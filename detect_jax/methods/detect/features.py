@@ -1,4 +1,4 @@
-"""Ranks groups of influential channels as features, and renders each one's proof."""
+"""Where no audit runs: ranks groups of influential channels as features, with their pictures."""
 
 from typing import Any
 
@@ -6,85 +6,45 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax.core import hosts
+from detect_jax.audit.describe import describe_change
+from detect_jax.audit.frames import FRAMES, stored_frames
+from detect_jax.audit.record import FEATURES, GENERATOR, PHOTOS, whole
 from detect_jax.data import png
 from detect_jax.methods.detect.context import Context
-from detect_jax.methods.detect.describe import describe_change
 from detect_jax.methods.detect.grouping import group_channels, thumbnails
 from detect_jax.methods.detect.pipeline import Results
 from detect_jax.spaces.base import BoundedSpace
 from detect_jax.spaces.edits import Edits
 from detect_jax.suite.schema import cases_of, column
 
-FRAMES = np.linspace(0, 1, 9)  # the shares of the step that the report's slider shows
 _MOST_CHANNELS = 48  # per verdict; weaker ones stay in cases.parquet
 MOST_FEATURES = 8  # per verdict
 _EXAMPLES = 4
 
-FEATURES = pa.schema(
-    {
-        "verdict": pa.string(),
-        "description": pa.string(),
-        "named_by": pa.string(),
-        "channels": pa.list_(pa.int64()),
-        "names": pa.list_(pa.string()),
-        "effect": pa.float64(),
-        "seeds": pa.int64(),
-        "flipped_seeds": pa.int64(),
-        "votes_relevant": pa.int64(),
-        "votes_irrelevant": pa.int64(),
-        "votes_abstain": pa.int64(),
-        "example": pa.string(),
-        "frames": pa.list_(pa.string()),
-        "frame_deltas": pa.list_(pa.float64()),
-        "frame_scores": pa.list_(pa.float64()),
-        "frame_predictions": pa.list_(pa.float64()),
-        "source": pa.string(),
-        "tested": pa.int64(),
-        "push": pa.float64(),
-        "push_error": pa.float64(),
-    }
-)
-
 
 def find_features(context: Context, results: Results) -> pa.Table:
     """The strongest features of each verdict, strongest first."""
-    cases = cases_of(results.cases, "confidence")
+    cases, features = cases_of(results.cases, "confidence"), []
     tested = column(results.seeds.filter(pc.field("status") == "tested"), "seed")
-    source = "photos" if isinstance(context.space, BoundedSpace) else "generator"
-    examined, features = results.weighed.examined if results.weighed else [], []
-    pushes = {e.channel: {"push": e.push.value, "push_error": e.push.error} for e in examined}
-    for verdict in _verdicts_shown(context, results):
+    source = PHOTOS if isinstance(context.space, BoundedSpace) else GENERATOR
+    is_judged = context.judge or results.corrections
+    for verdict in ("spurious", "relevant") if is_judged else ("unknown",):
         judged = cases.filter(pc.field("verdict") == verdict)
-        # Held-out photos outweigh a vote, since a judge may share the shortcut.
-        confirmed = judged if results.weighed else _confirmed(judged)
-        groups = _ranked_groups(context, results, confirmed, tested)
+        groups = _ranked_groups(context, confirmed := _confirmed(judged), tested)
         for rank, group in enumerate(groups[:MOST_FEATURES], start=1):
             own, voted = (
                 each.filter(pc.field("channel").isin(group)) for each in (confirmed, judged)
             )
             feature = _statistics(own, voted["vote"].to_pylist(), group, len(tested))
-            feature |= {"source": source} | pushes.get(group[0], {})
-            features.append(feature | _evidence(context, own, group, f"features/{verdict}-{rank}"))
+            feature |= _evidence(context, own, group, f"features/{verdict}-{rank}")
+            features.append(whole(feature | {"source": source}))
     return pa.Table.from_pylist(features, FEATURES)
 
 
-def _verdicts_shown(context: Context, results: Results) -> tuple[str, ...]:
-    if results.weighed:
-        return "spurious", "relevant", "unknown"
-    return ("spurious", "relevant") if context.judge or results.corrections else ("unknown",)
-
-
-def _ranked_groups(
-    context: Context, results: Results, cases: pa.Table, tested: np.ndarray
-) -> list[list[int]]:
-    """Those that held-out photos examined come first. The others are grouped by their looks."""
+def _ranked_groups(context: Context, cases: pa.Table, tested: np.ndarray) -> list[list[int]]:
     channels = _strongest_channels(cases)
-    examined = results.weighed.cues(cases["channel"].to_pylist()) if results.weighed else []
-    rest = [channel for channel in channels if not any(channel in group for group in examined)]
-    alike = group_channels(context, tested, rest) if rest else []
-    alike.sort(key=lambda group: -_total_effect(cases.filter(pc.field("channel").isin(group))))
-    return examined + alike
+    alike = group_channels(context, tested, channels) if channels else []
+    return sorted(alike, key=lambda x: -_total_effect(cases.filter(pc.field("channel").isin(x))))
 
 
 def _confirmed(cases: pa.Table) -> pa.Table:
@@ -118,6 +78,7 @@ def _statistics(
     names = {row["channel"]: f"{row['layer']}:{row['layer_channel']}" for row in rows}
     return {
         "verdict": rows[0]["verdict"],
+        "run_verdict": rows[0]["judge_verdict"],
         "channels": channels,
         "names": [names[channel] for channel in channels],
         "effect": _total_effect(cases) / tested,
@@ -164,18 +125,4 @@ def _evidence(context: Context, cases: pa.Table, group: list[int], folder: str) 
         "named_by": "channel" if title else "judge" if name else "pixels",
         "example": example["image"],
         "frame_deltas": steps.delta.tolist(),
-    }
-
-
-def stored_frames(context: Context, frames: np.ndarray, folder: str) -> dict[str, Any]:
-    """Saves images [n, h, w, c] of a growing edit, and gives the model's answers on them."""
-    values = context.ask(frames)
-    before = context.task.reference(values[:1]).rows(np.zeros(len(frames), int))
-    paths = [f"{folder}/{index}.png" for index in range(len(frames))]
-    for path, frame in zip(paths, frames, strict=True) if hosts.is_leader() else ():
-        context.store.write_bytes(path, png.encode(frame))
-    return {
-        "frames": paths,
-        "frame_scores": context.task.score(values, before).tolist(),
-        "frame_predictions": context.task.predict(values).tolist(),
     }

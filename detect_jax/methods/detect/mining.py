@@ -42,9 +42,10 @@ def mine_shard(
     def advance(queries: float) -> None:
         progress(queries * per_query)
 
+    more: dict[str, pa.Table] = {}
     with context.stage("screening"):
         if context.settings.screening.method == RANGE:
-            candidates, at_ends, more = _screen_ranges(context, seeds, advance)
+            candidates, at_ends = _screen_ranges(context, seeds, advance)
         else:
             (candidates, more), at_ends = screen(context, seeds, shortlist, advance), None
     status[np.delete(rows, candidates.row)] = "insensitive"
@@ -95,9 +96,15 @@ def restored(context: Context, stored: pa.Table, wanted: pa.Table) -> tuple[Seed
 
 
 def screened_channels(context: Context) -> np.ndarray:
-    """[channels]: whether a channel's layer gives candidates. Others need no query."""
+    """[channels]: whether one can give candidates. Others need no query.
+
+    Once the audit has tried every channel of the photos, only those that it tested are left.
+    """
     space = context.space.channels
-    return np.repeat(screening.quotas(space, context.settings.screening), space.sizes) > 0
+    screened = np.repeat(screening.quotas(space, context.settings.screening), space.sizes) > 0
+    if context.decided is None or context.settings.exhaustive:
+        return screened
+    return screened & np.isin(np.arange(space.channels), list(context.decided))
 
 
 def worth_mining(context: Context, seeds: Seeds, candidates: Candidates) -> np.ndarray:
@@ -168,15 +175,12 @@ def screen(
 
 def _screen_ranges(
     context: Context, seeds: Seeds, progress: Advance
-) -> tuple[Candidates, np.ndarray, dict[str, pa.Table]]:
-    """Candidates that head for their more harmful end, and the model's values there.
-
-    With labels, also a table of how far each channel's whole range pushes each class.
-    """
+) -> tuple[Candidates, np.ndarray]:
+    """Candidates that head for their more harmful end, and the model's values there."""
     space, task, settings = context.space, context.task, context.settings
     assert isinstance(space, BoundedSpace)
-    limits = space.limits(seeds.number) * screened_channels(context)[:, None]
-    rows, channels, _ = np.indices(limits.shape)
+    limits = space.limits(seeds.number, screened_channels(context))
+    rows = np.indices(limits.shape)[0]
     before = seeds.before.rows(rows.ravel())
 
     def ask(edits: Edits) -> np.ndarray:
@@ -198,12 +202,7 @@ def _screen_ranges(
     change = task.score(flat, before).reshape(limits.shape)[chosen] - seeds.before.score[row]
     per_step = (np.sign(limits[chosen]) * change, limits[chosen])
     candidates = Candidates(row, channel, *(each / screening.FULL_RANGE for each in per_step))
-    if context.labels is None or not len(flat):
-        return candidates, values[chosen], {}
-    low, high = context.class_margins(flat)[::2], context.class_margins(flat)[1::2]
-    columns = {"seed": seeds.number[rows.ravel()[::2]], "channel": channels.ravel()[::2]}
-    pushes = schema.table(schema.PUSHES, **columns, push=list(np.nan_to_num(high - low)))
-    return candidates, values[chosen], {"pushes": pushes}
+    return candidates, values[chosen]
 
 
 def _mine(

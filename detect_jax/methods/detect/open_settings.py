@@ -10,13 +10,12 @@ from detect_jax.core.store import MANIFEST, RunStore, flattened
 from detect_jax.methods.detect.settings import RANGE, Boundary, Confidence
 
 _OPEN = ("paper", "exhaustive", "units", "screening.rgb", "confidence.step", "boundary.step")
-_BEFORE_THE_KEY = {"paper": True, "exhaustive": True}  # what a run that lacks it was made with
 
 
 def settle(config: ConfigDict, store: RunStore) -> None:
     if (store.path / MANIFEST).exists() and store.has_results():
-        stored = _BEFORE_THE_KEY | flattened(store.manifest()["config"])
-        for key in _BEFORE_THE_KEY:
+        stored = flattened(store.manifest()["config"])
+        for key in ("paper", "exhaustive"):
             if config[key] not in (None, stored[key]):
                 raise InputError(
                     f"{store.path} holds another run: {key} was {stored[key]}. Leave that key out "

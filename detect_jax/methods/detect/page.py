@@ -3,17 +3,14 @@
 import collections
 import itertools
 import logging
-import textwrap
 from typing import Any
 
 import pyarrow as pa
 
-from detect_jax.core.store import RunStore, flattened
-from detect_jax.methods.detect.evidence import wording
-from detect_jax.methods.detect.evidence.verdicts import OUTCOMES
-from detect_jax.methods.detect.finding import finding_of
-from detect_jax.methods.detect.joint.verdicts import OUTCOMES as JOINT_OUTCOMES
-from detect_jax.methods.detect.stored_run import Row, StoredRun
+from detect_jax.audit import finding as wording
+from detect_jax.audit.record import PHOTOS, Record, Row
+from detect_jax.audit.stored import open_record
+from detect_jax.core.store import RunStore
 from detect_jax.report import outline
 from detect_jax.report.html import write_page
 from detect_jax.report.marking import marking_data
@@ -22,7 +19,6 @@ from detect_jax.report.terminal import usage_lines
 from detect_jax.suite.schema import cases_of
 
 _BOUNDARY_CASES, _PHOTOS = 24, 12
-_ABOUT = ("guesses", "resolved", "hashes", "made_with")
 
 logger = logging.getLogger(__name__)
 
@@ -38,27 +34,22 @@ def announce(store: RunStore, summary: dict[str, Any]) -> None:
 
 
 def write_report(store: RunStore, summary: dict[str, Any] | None = None) -> None:
-    run, pictures = StoredRun.open(store, summary), Pictures(store)
+    run, pictures = open_record(store, summary), Pictures(store)
     cases = store.read_table("cases")
     write_page(
         store,
         "methods/detect/report.html",
         run=run,
         summary=run.summary,
-        finding=finding_of(run),
+        finding=run.summary["finding"],
         layers=_layers(run, cases),
         boundary=_boundary_examples(cases),
         photos=_photo_examples(store) if run.summary["photos"] else [],
         usage=usage_lines(run.summary["judge"]),
-        outcomes=OUTCOMES,
-        accuracy=wording.accuracy,
-        joint_outcomes=JOINT_OUTCOMES,
-        searched=wording.what_was_searched(run.beside or run)
-        if run.on_photos or run.beside
-        else "",
-        beside_folder=f"runs/{run.summary['beside']}/" if run.beside else "",
-        generated=(run.on_photos or run.beside) and not run.manifest["config"]["data"]["path"],
-        settings=_settings(run),
+        wording=wording,
+        on_photos=run.own_source == PHOTOS,
+        show_names=run.manifest["config"].get("show_names", False),
+        settings=outline.shown_settings(run.manifest),
         pictures=pictures,
         marking=marking_data(store),
         model=outline.tested_model(store),
@@ -67,8 +58,8 @@ def write_report(store: RunStore, summary: dict[str, Any] | None = None) -> None
 
 
 def closing_lines(store: RunStore) -> list[str]:
-    run = StoredRun.open(store)
-    finding = finding_of(run)
+    run = open_record(store)
+    finding = wording.Finding(**run.summary["finding"])
     seconds = sum(stage["seconds"] for stage in run.summary["stages"].values())
     body = [
         *finding.details,
@@ -79,7 +70,7 @@ def closing_lines(store: RunStore) -> list[str]:
     return outline.closing_lines(store, [finding.headline, *body])
 
 
-def _layers(run: StoredRun, cases: pa.Table) -> list[dict[str, Any]]:
+def _layers(run: Record, cases: pa.Table) -> list[dict[str, Any]]:
     """How many channels of each verdict every probed layer has."""
     oracle = "confidence" if run.used("confidence") else "misclassification"
     found = cases_of(cases, oracle).select(["layer", "verdict", "channel"])
@@ -112,9 +103,3 @@ def _photo_examples(store: RunStore) -> list[Row]:
     photos = store.read_table("photos").sort_by("error").to_pylist()
     count = min(len(photos), _PHOTOS)
     return [photos[place * (len(photos) - 1) // max(count - 1, 1)] for place in range(count)]
-
-
-def _settings(run: StoredRun) -> dict[str, Any]:
-    about = {key: run.manifest.get(key) or None for key in _ABOUT}
-    settings = flattened(run.manifest["config"]) | flattened(about)
-    return {key: textwrap.shorten(str(v), 300) for key, v in settings.items() if v is not None}

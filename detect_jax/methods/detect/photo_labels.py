@@ -14,7 +14,7 @@ from detect_jax.core.words import some_of
 from detect_jax.data.dataset import Dataset, Labels, fixed_order
 from detect_jax.data.task_labels import GOOD_SKILL, best_match, matched_labels, rows_to_check
 from detect_jax.methods.detect import fitness
-from detect_jax.spaces.photos.album import FEWEST_IN_CLASS
+from detect_jax.spaces.photos.photo_set import FEWEST_IN_CLASS
 from detect_jax.spaces.photos.reading import Fit, Shape, read_photos
 from detect_jax.systems.config import fitted_task
 from detect_jax.systems.system import System

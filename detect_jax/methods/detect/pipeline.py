@@ -12,7 +12,6 @@ from detect_jax.core.progress import Advance
 from detect_jax.engine.prober import seeds_at_once
 from detect_jax.methods.detect import boundary, mining
 from detect_jax.methods.detect.context import Context
-from detect_jax.methods.detect.evidence.weighing import Weighed, weigh
 from detect_jax.methods.detect.screening import lowest_of_each
 from detect_jax.methods.detect.shortlist import SENSITIVITIES, Shortlist, shortlist
 from detect_jax.suite import judging, schema, voting
@@ -33,9 +32,8 @@ class Results(NamedTuple):
     votes: voting.Ballots
     verdicts: dict[int, str]
     corrections: int
-    weighed: Weighed | None
-    voted: dict[int, str]  # the verdicts without the photos' evidence, which R_relevance counts
-    waiting: int  # candidates that are still to be mined
+    voted: dict[int, str]  # the verdicts of the votes alone, which R_relevance counts
+    waiting: int  # candidates, or seeds, that are still to be mined
 
 
 def detect(context: Context, numbers: np.ndarray, finding_only: bool = False) -> Results:
@@ -65,8 +63,8 @@ def detect(context: Context, numbers: np.ndarray, finding_only: bool = False) ->
     mined = judging.with_votes(mined, known)
     judged = voting.verdicts(voting.ballots(mined, tested), context.settings.min_votes)
     voted = _corrected(judged, corrections)
-    if weighed := weigh(context, stored("mining", "pushes", schema.PUSHES)):
-        judged = weighed.verdicts(judged)
+    if context.decided is not None:
+        judged = dict.fromkeys(judged, "unknown") | context.decided
     verdicts = _corrected(judged, corrections)
 
     candidates = stored("mining", "candidates", schema.CANDIDATES)
@@ -83,7 +81,7 @@ def detect(context: Context, numbers: np.ndarray, finding_only: bool = False) ->
     known |= judging.judgements(context, explored, *asking)
 
     cases = judging.with_verdicts(pa.concat_tables([mined, explored]), known, judged, labels)
-    if weighed:
+    if context.labels is not None:
         cases = judging.with_seed_labels(cases, labels)
     cases = with_errors(corrections.applied(cases, labels), context.task)
     return Results(
@@ -94,7 +92,6 @@ def detect(context: Context, numbers: np.ndarray, finding_only: bool = False) ->
         voting.ballots(cases, tested),
         verdicts,
         len(corrections),
-        weighed,
         voted,
         len(waiting),
     )
@@ -171,7 +168,7 @@ def _explore(context: Context, seeds: pa.Table, wanted: pa.Table) -> None:
 
 
 def _shard_size(context: Context, channels: Shortlist | None = None) -> int:
-    bounded = max(_QUERIES_PER_SHARD // mining.queries_per_seed(context, channels), 1)
+    bounded = max(_QUERIES_PER_SHARD // (mining.queries_per_seed(context, channels) or 1), 1)
     return min(seeds_at_once(context.prober), bounded)
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from detect_jax.audit.encoded import Encoders
+from detect_jax.audit.rules import Evidence
 from detect_jax.core.errors import require_choice, require_positive, require_positives
 
 SCREENING_METHODS = ("auto", "gradient", "smoothgrad", "finite_difference")
@@ -51,27 +53,16 @@ class Boundary:
 
 
 @dataclasses.dataclass(frozen=True)
-class Evidence:
-    photos: Any = None  # the most to read; by default as many as fit in a fixed memory
-    suspects: int = 8  # the most channels to examine on held-out photos
-    swaps: int = 64  # held-out photos that each of them is edited in
-    min_push: float = 0.1  # of the gap between the classes: how far a shortcut moves the model
-
-    def __post_init__(self) -> None:
-        require_positives("evidence", self, "suspects", "swaps", "min_push")
-        require_positive("evidence.photos", 1 if self.photos is None else self.photos)
-
-
-@dataclasses.dataclass(frozen=True)
 class DetectSettings:
     screening: Screening = Screening()
     confidence: Confidence = Confidence()
     boundary: Boundary = Boundary()
-    evidence: Evidence = Evidence()
+    evidence: Evidence = dataclasses.field(default_factory=Evidence)
+    encoders: Encoders = dataclasses.field(default_factory=Encoders)
     oracles: str = "both"
     # "std" counts each channel's standard deviations, and "range" tenths of the way to its end.
     units: str = "raw"
-    paper: bool = True  # whether single channels' votes decide, and no joint edits are weighed
+    paper: bool = True  # whether single channels' votes decide, and not the audit
     exhaustive: bool = True  # whether every seed tries every channel, and every candidate
     min_votes: int = 2  # seeds that must vote on a channel before it gets a verdict
     precision: str = "float32"

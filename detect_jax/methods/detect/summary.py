@@ -4,19 +4,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from detect_jax.audit.paper_finding import ENOUGH_CHANNELS, ENOUGH_SEEDS
+from detect_jax.core.store import RunStore
 from detect_jax.methods.detect.pipeline import Results
 from detect_jax.suite import voting
-from detect_jax.suite.schema import cases_of, column
+from detect_jax.suite.schema import COSTS, cases_of, column
 from detect_jax.suite.summary import case_figures, counts, run_figures
 
-# Below these, one seed or channel more or less moves R_relevance by a tenth.
-ENOUGH_SEEDS, ENOUGH_CHANNELS = 10, 10
 _STATUSES = ("tested", "ambiguous", "off_target", "insensitive", "not_finite")
 
 
 def summarise(
-    results: Results, spent: pa.Table, photos: pa.Table | None, min_votes: int
+    results: Results, store: RunStore, photos: pa.Table | None, min_votes: int
 ) -> dict[str, Any]:
+    spent = store.read_shards("*", "costs", COSTS)
     shared = run_figures(results.seeds, _STATUSES, results.cases, spent)
     channels = counts(list(results.verdicts.values()), ("relevant", "spurious", "unknown"))
     interval = voting.bootstrap_interval(results.votes, min_votes)

@@ -12,7 +12,6 @@ from detect_jax.core.batches import images_per_batch, slices
 from detect_jax.engine.prober import edits_at_once
 from detect_jax.methods.detect import mining
 from detect_jax.methods.detect.context import Context
-from detect_jax.methods.detect.outlines import THUMBNAIL, appearance_share, intact, shrunk
 from detect_jax.spaces.edits import Edits
 from detect_jax.suite.seeds import Seeds
 from detect_jax.systems.system import device_part
@@ -95,7 +94,7 @@ def rates(context: Context, seeds: Seeds, watch: Stopwatch) -> Rates:
         context.record_edits(seeds, edits(count), "confidence", _always, spent)
 
     def unseen(count: int) -> np.ndarray:
-        """Answers are remembered, so no image may come twice."""
+        """A judge's answers are remembered, so no image may come twice."""
         return seeds.images[:1] * random.uniform(0.9, 1, (count, 1, 1, 1)).astype(np.float32)
 
     few, batch = min(_most_timed(context), 128), batch_of(context)
@@ -129,16 +128,6 @@ def seconds_to_draw(context: Context, watch: Stopwatch) -> float:
             context.as_saved(context.space.styles(count + np.arange(count)[part]))
 
     return watch.each(draw, 128, edits_at_once(context.prober))
-
-
-def seconds_to_compare(images: np.ndarray, watch: Stopwatch) -> float:
-    """The outlines of a joint edit's pair."""
-
-    def compare(count: int) -> None:
-        low, high = (shrunk(images[[end] * count], THUMBNAIL) for end in (0, -1))
-        intact(low, high), intact(high, low), list(map(appearance_share, low, high))
-
-    return watch.each(compare, 8)
 
 
 def _always(images: np.ndarray, *answers: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from detect_jax.spaces.photos.family import Scale, Wording
+from detect_jax.spaces.photos.family import Place, Scale, Wording
 from detect_jax.spaces.photos.filters import Image
 
 _FLAT = 0.05  # the most that a border's pixels differ from its colour, on average in a line
@@ -25,7 +25,7 @@ class Border:
     colour: np.ndarray  # [c]
 
     scale = Scale.PRESENCE
-    wordings = (Wording("a border", "no border", "border"),)
+    wordings = (Wording("a border", "no border", "border", Place.SURROUNDINGS),)
 
     def measure(self, photo: Image, region: Image) -> jax.Array:
         return _bars(photo)[0].max(keepdims=True)

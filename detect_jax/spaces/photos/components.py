@@ -14,7 +14,7 @@ import numpy as np
 from detect_jax.core.batches import map_in_batches
 from detect_jax.metrics.threshold import DISTINCT, otsu, separation_of
 from detect_jax.spaces.photos.backdrop import backdrop_of
-from detect_jax.spaces.photos.family import Scale, Wording
+from detect_jax.spaces.photos.family import Place, Scale, Wording
 from detect_jax.spaces.photos.filters import Image
 from detect_jax.systems.resize import resize
 
@@ -39,7 +39,8 @@ class Components:
 
     @property
     def wordings(self) -> tuple[Wording, ...]:
-        return (Wording(None),) * len(self.patterns)
+        places = (Place.SURROUNDINGS if off else Place.SUBJECT for off in self.on_backdrop)
+        return tuple(Wording(None, place=place) for place in places)
 
     def measure(self, photo: Image, region: Image) -> jax.Array:
         return jnp.tensordot(self.filters, _thumbnails(photo[None])[0] - 0.5, 3)
@@ -58,7 +59,7 @@ def learn_components(photos: np.ndarray, classes: np.ndarray, count: int) -> Com
     from sklearn.decomposition import PCA, FastICA
     from sklearn.exceptions import ConvergenceWarning
 
-    small = small_photos(photos)
+    small = _small_photos(photos)
     pixels, (_, classes) = small.reshape(len(small), -1), np.unique(classes, return_inverse=True)
     means = np.stack([pixels[classes == each].mean(axis=0) for each in range(classes.max() + 1)])
     within = (pixels - means[classes]).astype(float)
@@ -84,7 +85,21 @@ def learn_components(photos: np.ndarray, classes: np.ndarray, count: int) -> Com
     kept = list(dict.fromkeys([*distinct[: count // 2], *by_class, *by_size]))[:count]
     shape = (len(kept), *small.shape[1:])
     filters, patterns = (each[kept].reshape(shape).astype("f") for each in (filters, patterns))
-    return _confined(filters, patterns, small)
+    return _confined(*oriented(filters, patterns, small), small)
+
+
+def oriented(
+    filters: np.ndarray, patterns: np.ndarray, small: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """With the signs that make a cue's presence measure high. Those of ICA are arbitrary.
+
+    A thing that is there has outlines, so it is present at the end that has more of them.
+    """
+    middle, ends = small.mean(axis=0), np.array([-1, 1])[:, None, None, None, None] * patterns
+    slopes = np.gradient(middle + ends, axis=(2, 3))
+    low, high = np.square(slopes).sum(axis=(0, 3, 4, 5))
+    signs = np.where(high < low, -1, 1).astype("f")[:, None, None, None]
+    return signs * filters, signs * patterns
 
 
 def _with_even_splits(
@@ -141,7 +156,7 @@ def _confined(filters: np.ndarray, patterns: np.ndarray, small: np.ndarray) -> C
     A backdrop's colour shows only around the object, so its component holds the object's outline
     too. One that photos either have or have not is a thing of its own, and stays whole.
     """
-    backdrop, energy = mean_backdrop(small) > _NEARLY_ALWAYS, np.square(patterns)
+    backdrop, energy = _mean_backdrop(small) > _NEARLY_ALWAYS, np.square(patterns)
     on_backdrop = (energy * backdrop).sum(axis=(1, 2, 3)) > _ON_BACKDROP * energy.sum(
         axis=(1, 2, 3)
     )
@@ -150,12 +165,12 @@ def _confined(filters: np.ndarray, patterns: np.ndarray, small: np.ndarray) -> C
     return Components(filters, patterns, on_backdrop)
 
 
-def small_photos(photos: np.ndarray) -> np.ndarray:
+def _small_photos(photos: np.ndarray) -> np.ndarray:
     """uint8 [n, h, w, c] as the thumbnails that are measured."""
     return map_in_batches(_shrink, 32, photos)
 
 
-def mean_backdrop(small: np.ndarray) -> np.ndarray:
+def _mean_backdrop(small: np.ndarray) -> np.ndarray:
     """[h, w, 1]: how often each pixel of thumbnails is backdrop."""
     return map_in_batches(_backdrops, 32, small[:_AVERAGED]).mean(axis=0)
 

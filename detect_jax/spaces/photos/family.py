@@ -6,19 +6,29 @@ from typing import NamedTuple, Protocol
 import jax
 
 
+class Place(enum.StrEnum):
+    """Where a cue lies, which is the first evidence of whether it matters to the task."""
+
+    SURROUNDINGS = enum.auto()  # off the subject
+    IMAGE = enum.auto()  # how the picture was taken: its light, colour, sharpness or framing
+    SUBJECT = enum.auto()  # a pattern on the subject, which may be its very shape
+    PART = enum.auto()  # an object, an attribute or a region, which may belong to the class
+
+
 class Wording(NamedTuple):
-    """How a report speaks of a channel. Without a `title`, its pixels describe it."""
+    """What is known of a channel beforehand. Without a `title`, its pixels describe it."""
 
     title: str | None
     low: str = "less"  # the photos that measure low, as a table's heading
     high: str = "more"
+    place: Place = Place.IMAGE
+    edits: bool = True  # False if it can be measured, and no edit makes it
 
 
 class Scale(enum.Enum):
     """How an amount relates to the measure, which says how far a photo may be moved."""
 
     LINEAR = enum.auto()  # the measure moves by the amount, within its own class's range
-    ACROSS = enum.auto()  # the same, within the range of all photos
     CURVED = enum.auto()  # it rises with amounts from -1 to 1, within the range of all photos
     PRESENCE = enum.auto()  # above a half the cue is there: -1 takes it out, and 1 puts it in
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.scipy.ndimage import map_coordinates
 
-from detect_jax.spaces.photos.family import Wording
+from detect_jax.spaces.photos.family import Place, Wording
 from detect_jax.spaces.photos.filters import Image, coordinates, luma, mean_over, smoothed
 from detect_jax.spaces.photos.operators import Operator
 
@@ -82,22 +82,29 @@ def _thickened(photo: Image, region: Image, amount: jax.Array) -> Image:
     return photo + jnp.abs(amount) * (sign * jnp.maximum(*grown) - photo)
 
 
+# Each is read off the outline, so the object's own shape moves its measure too.
 GEOMETRY = (
     Operator(
-        Wording("the object's place (left or right)", "left", "right"),
+        Wording("the object's place (left or right)", "left", "right", Place.PART),
         lambda photo, region: _moments(photo)[0][1],
         _warp(lambda amount: [[1, 0, 0], [0, 1, -_SHIFT * amount]]),
     ),
     Operator(
-        Wording("the object's place (high or low)", "high", "low"),
+        Wording("the object's place (high or low)", "high", "low", Place.PART),
         lambda photo, region: _moments(photo)[0][0],
         _warp(lambda amount: [[1, 0, -_SHIFT * amount], [0, 1, 0]]),
     ),
     Operator(
-        Wording("the object's size", "small", "large"),
+        Wording("the object's size", "small", "large", Place.PART),
         lambda photo, region: jnp.log(jnp.trace(_moments(photo)[1])),
         _warp(lambda amount: [[_ZOOM**-amount, 0, 0], [0, _ZOOM**-amount, 0]]),
     ),
-    Operator(Wording("the object's tilt", "to the left", "to the right"), _tilt, _warp(_turned)),
-    Operator(Wording("the weight of bright lines", "thin", "thick"), _line_weight, _thickened),
+    Operator(
+        Wording("the object's tilt", "to the left", "to the right", Place.PART),
+        _tilt,
+        _warp(_turned),
+    ),
+    Operator(
+        Wording("the weight of bright lines", "thin", "thick", Place.PART), _line_weight, _thickened
+    ),
 )

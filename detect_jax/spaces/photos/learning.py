@@ -1,4 +1,4 @@
-"""Learns an album's channels from the photos of its search, and keeps them with the run."""
+"""Learns a data set's channels from its `discover` split, and keeps them with the run."""
 
 import dataclasses
 import logging
@@ -19,10 +19,9 @@ from detect_jax.core.words import listed
 from detect_jax.metrics.threshold import otsu
 from detect_jax.models.weights import Weights, fingerprint
 from detect_jax.spaces.channels import ChannelGroup, StyleSpace
-from detect_jax.spaces.photos.album import Album
 from detect_jax.spaces.photos.border import Border, learn_border
 from detect_jax.spaces.photos.components import Components, learn_components
-from detect_jax.spaces.photos.differences import Differences, learn_differences
+from detect_jax.spaces.photos.editing import measured
 from detect_jax.spaces.photos.family import Family, Scale
 from detect_jax.spaces.photos.geometry import GEOMETRY
 from detect_jax.spaces.photos.glare import Glare, learn_glare
@@ -31,15 +30,13 @@ from detect_jax.spaces.photos.mark_search import learn_marks
 from detect_jax.spaces.photos.marks import Marks
 from detect_jax.spaces.photos.operators import VIGNETTE, regional_operators
 from detect_jax.spaces.photos.own import OwnChannel, own_channel
-from detect_jax.spaces.photos.paint import Paint, learn_paint
+from detect_jax.spaces.photos.photo_set import PhotoSet, Split
 from detect_jax.spaces.photos.reading import Shape
 from detect_jax.spaces.photos.renderer import PhotoRenderer, Slot
-from detect_jax.spaces.photos.space import PhotoSpace, measured
+from detect_jax.spaces.photos.space import PhotoSpace
 
 _LEARNED: dict[str, Any] = {
     "components": Components,
-    "differences": Differences,
-    "paint": Paint,
     "look": Look,
     "glare": Glare,
     "border": Border,
@@ -47,7 +44,6 @@ _LEARNED: dict[str, Any] = {
 }
 # A component may be a part of the object, so it keeps to its own class's range, to the very tails.
 _OWN_CLASS, _ANY_CLASS = (1, 99), (5, 95)
-_UNCLEAR = 0.2  # of the gap between low and high photos: this near the threshold, one is neither
 
 logger = logging.getLogger(__name__)
 
@@ -64,44 +60,47 @@ class Channels:
         require_positives("channels", self, "components", "marks", or_zero=True)
 
 
-def photo_space(album: Album, settings: Channels, store: RunStore) -> PhotoSpace:
+def photo_space(dataset: PhotoSet, settings: Channels, store: RunStore) -> PhotoSpace:
     """What was learned is read back, since another machine may not learn it to the last bit."""
-    own = [own_channel(each, album.pixels) for each in listed(settings.own)]
+    own = [own_channel(each, dataset.pixels) for each in listed(settings.own)]
     about = (dataclasses.replace(settings, own=None), [each.digest for each in own])
-    key = fingerprint((), f"{album.fingerprint()} {about}")
-    path = store.path / "channels" / f"{key[:16]}.safetensors"
+    key = fingerprint((), f"{dataset.fingerprint()} {about}")
+    path = _file(store, key)
     if hosts.is_leader() and not path.exists():
         with files.atomic(path) as scratch:
-            arrays = _learned(album, settings, own)
+            arrays = _learned(dataset, settings, own)
             save_file(arrays, scratch, {"format_version": str(FORMAT_VERSION)})
     hosts.wait_for_all("channels")
     try:
         arrays = _read(path)
-        channels, drawing = _arranged(arrays, album.shape, settings, own)
-        return PhotoSpace(album, channels, drawing, arrays["ends"], arrays["thresholds"], key)
+        channels, renderer = _arranged(arrays, dataset.shape, settings, own)
+        return PhotoSpace(dataset, channels, renderer, arrays["ends"], arrays["typical"], key)
     except (SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Restore it, or choose another --workdir.") from error
 
 
 def stored_channels(
-    path: Path, shape: Shape, settings: Channels
+    store: RunStore, key: str, shape: Shape, settings: Channels
 ) -> tuple[PhotoRenderer, np.ndarray]:
-    """A run's channels and their thresholds, without the user's own, which come last."""
+    """A run's channels and their typical measures, without the user's own, which come last."""
+    if not (path := _file(store, key)).exists():
+        raise InputError(f"{store.path} has lost its channels/. Restore them, or run it again.")
     try:
         arrays = _read(path)
-        return _arranged(arrays, shape, settings, ())[1], arrays["thresholds"]
+        return _arranged(arrays, shape, settings, ())[1], arrays["typical"]
     except (SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Restore it, or make the run again.") from error
 
 
-def _learned(album: Album, settings: Channels, own: Sequence[OwnChannel]) -> Weights:
-    photos, classes = album.pixels[: album.searched], album.classes[: album.searched]
+def _file(store: RunStore, key: str) -> Path:
+    return store.inside(f"channels/{key[:16]}.safetensors")
+
+
+def _learned(dataset: PhotoSet, settings: Channels, own: Sequence[OwnChannel]) -> Weights:
+    count = len(dataset.rows(Split.DISCOVER))
+    photos, classes = dataset.pixels[:count], dataset.classes[:count]
     with progress_bar("Learning channels from the photos", 4) as advance:
         components = learn_components(photos, classes, settings.components)
-        differences = learn_differences(photos, classes) if settings.components else None
-        # In real photos, marks and components find these, and some photos go against the label.
-        is_painted = settings.components and album.model_labelled
-        paint = learn_paint(photos, classes) if is_painted else None
         advance(1)
         look = learn_look(photos, classes) if settings.components else None
         advance(1)
@@ -110,27 +109,29 @@ def _learned(album: Album, settings: Channels, own: Sequence[OwnChannel]) -> Wei
         advance(1)
         marks = learn_marks(photos, settings.marks, border.widths.max() if border else 0)
         advance(1)
-    families = (components, differences, paint, look, glare, border, marks)
+    families = (components, look, glare, border, marks)
     arrays = {
         f"{name}.{field}": np.ascontiguousarray(value)
         for name, family in zip(_LEARNED, families, strict=True)
         for field, value in (vars(family) if family else {}).items()
     }
-    _, drawing = _arranged(arrays, album.shape, settings, own)
+    _, renderer = _arranged(arrays, dataset.shape, settings, own)
+    if not renderer.slots:
+        raise InputError("There are no channels to probe; set channels.operators=true.")
     parts = []
     with progress_bar("Measuring photos", len(photos)) as advance:
         for part in slices(len(photos), 64):
-            parts.append(measured(drawing, photos[part]))
+            parts.append(measured(renderer, photos[part]))
             advance(len(parts[-1]))
     measures = np.concatenate(parts)
     if not (finite := np.isfinite(measures).all(axis=0)).all():
-        title = drawing.families[drawing.slots[finite.argmin()].family].wordings[0].title
+        title = renderer.families[renderer.slots[finite.argmin()].family].wordings[0].title
         raise InputError(f"The channel {title} measures NaN or infinity in some photos; mend it.")
-    return arrays | _ranges(measures, classes, drawing.scales)
+    return arrays | _ranges(measures, classes, renderer.scales)
 
 
 def _ranges(measures: np.ndarray, classes: np.ndarray, scales: np.ndarray) -> Weights:
-    """The space's `ends` and `thresholds`, from measures [n, channels]."""
+    """The space's `ends` and `typical` measures, from measures [n, channels]."""
     by_class = [measures[classes == each] for each in range(classes.max() + 1)]
     own, common = (
         np.stack([np.percentile(rows, tails, axis=0).T for rows in by_class])
@@ -141,9 +142,9 @@ def _ranges(measures: np.ndarray, classes: np.ndarray, scales: np.ndarray) -> We
     # Clipped, so that a few wild photos do not become a group.
     clipped = np.clip(measures, own[..., 0].min(axis=0), own[..., 1].max(axis=0))
     splits = np.array([otsu(column)[:2] for column in clipped.T])
-    thresholds = splits[:, :1] + _UNCLEAR * splits[:, 1:] * [-1, 1]
-    thresholds[scales == Scale.PRESENCE] = 0.5
-    return {"ends": ends.astype(np.float32), "thresholds": thresholds.astype(np.float32)}
+    typical = splits[:, :1] + splits[:, 1:] * [-0.5, 0.5]
+    typical[scales == Scale.PRESENCE] = 0.5 + splits[scales == Scale.PRESENCE, 1:] * [-0.5, 0.5]
+    return {"ends": ends.astype(np.float32), "typical": typical.astype(np.float32)}
 
 
 def _arranged(
@@ -161,8 +162,6 @@ def _arranged(
         else [],
         "backdrop": regional,
         "components": learned("components"),
-        "differences": learned("differences"),
-        "paint": learned("paint"),
         "look": learned("look"),
         "geometry": GEOMETRY if settings.geometry else (),
         "own": own,
@@ -176,8 +175,6 @@ def _arranged(
             number, _ = numbers.setdefault(id(family), (len(numbers), family))
             slots += [Slot(number, n, name == "backdrop") for n in range(len(family.wordings))]
         groups.append(ChannelGroup(name, len(slots) - start, name, resolution=0))
-    if not slots:
-        raise InputError("There are no channels to probe; set channels.operators=true.")
     all_families = tuple(family for _, family in numbers.values())
     channels = StyleSpace(tuple(group for group in groups if group.size))
     return channels, PhotoRenderer(all_families, tuple(slots), shape)

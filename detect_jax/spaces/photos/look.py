@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from detect_jax.data import png
-from detect_jax.spaces.photos.family import Scale, Wording
+from detect_jax.spaces.photos.family import Place, Scale, Wording
 from detect_jax.spaces.photos.filters import Image
 from detect_jax.spaces.photos.splitting import cleanest_split
 from detect_jax.spaces.photos.statistics import Contrast, statistics, statistics_of
@@ -38,7 +38,8 @@ class Look(Transport):
 
     @property
     def wordings(self) -> tuple[Wording, ...]:
-        return (Wording([*KINDS, _UNNAMED][self.kind[0]], "first look", "second look"),)
+        title, edits = [*KINDS, _UNNAMED][self.kind[0]], bool(self.kind[0] >= 0)
+        return (Wording(title, "one look", "the other look", Place.SUBJECT, edits),)
 
     def measure(self, photo: Image, region: Image) -> jax.Array:
         return statistics_of(photo) @ self.weights + self.offset

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from detect_jax.spaces.photos.family import Scale, Wording
+from detect_jax.spaces.photos.family import Place, Scale, Wording
 from detect_jax.spaces.photos.filters import Image, inpainted, smoothed, to_ycc
 
 _CHROMA = np.array([1.0, 2.0, 2.0], np.float32)  # fine detail in colour is rare, and so telling
@@ -50,7 +50,7 @@ class Marks:
     @property
     def wordings(self) -> tuple[Wording, ...]:
         titles = (f"a recurring mark {self._whereabouts(n)}" for n in range(len(self.ink)))
-        return tuple(Wording(title, "no mark", "mark") for title in titles)
+        return tuple(Wording(title, "no mark", "mark", Place.SUBJECT) for title in titles)
 
     def measure(self, photo: Image, region: Image) -> jax.Array:
         scores = jax.vmap(matches, (None, 0))(detail_of(photo), self.templates)

@@ -24,16 +24,12 @@ _LONGEST_SIDE = 256  # for a model that takes any size
 _SIZED_BY, _GREY_AMONG, _ALIKE_AMONG, _THREADS = 32, 500, 2000, 4
 
 
-def fit_for(steps: Preprocess) -> Fit:
-    return Fit(steps)
-
-
 stretched = Fit(Preprocess())
 
 
 def working_shape(dataset: Dataset, system: System) -> tuple[Shape, Fit]:
     """The size that the model's loader resizes to. Small photos of one size stay as they are."""
-    fit = fit_for(steps := device_part(system).preprocess)
+    fit = Fit(steps := device_part(system).preprocess)
     rows = fixed_order(len(dataset))
     shapes = list(_shapes(dataset, rows[:_SIZED_BY], fit))
     sizes = sorted((shape[:2] for shape in shapes), key=lambda size: (size[0] / size[1], size[0]))

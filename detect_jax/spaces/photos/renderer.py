@@ -1,4 +1,4 @@
-"""Measures and moves a photo's channels on the device."""
+"""Draws edits of photos inside the engine's programs."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ from jax import lax
 
 from detect_jax.spaces.edits import Edits
 from detect_jax.spaces.photos.backdrop import backdrop_of
-from detect_jax.spaces.photos.family import Family, Scale
+from detect_jax.spaces.photos.family import Family
 
 Memory = tuple[jax.Array, jax.Array, jax.Array]  # photos, their backdrops, and their amounts
 
@@ -65,36 +65,6 @@ class PhotoRenderer:
 
             photos = lax.cond(rows.any(), move, lambda photos: photos, photos)
         return 2 * photos - 1
-
-    def measures(self, photos: jax.Array) -> jax.Array:
-        """uint8 [n, h, w, c] to how much of each channel's cue they show, [n, channels]."""
-
-        def measured(photo: jax.Array) -> jax.Array:
-            regions = {False: jnp.ones_like(photo[..., :1]), True: backdrop_of(photo)}
-            wanted = dict.fromkeys((slot.family, slot.on_backdrop) for slot in self.slots)
-            found = {key: self.families[key[0]].measure(photo, regions[key[1]]) for key in wanted}
-            return jnp.stack([found[s.family, s.on_backdrop][s.member] for s in self.slots])
-
-        return jax.vmap(measured)(photos / np.float32(255))
-
-    def sweep(self, photo: jax.Array, channel: jax.Array, amounts: jax.Array) -> jax.Array:
-        """[amounts]: a curved channel's measure, once it has moved the uint8 photo."""
-        photo, whole = photo / np.float32(255), jnp.ones((*self.shape[:2], 1))
-        on_backdrop = self._column("on_backdrop")[channel]
-        backdrop = lax.cond(on_backdrop, backdrop_of, lambda photo: whole, photo)
-
-        def after(number: int, channel: jax.Array, amount: jax.Array) -> jax.Array:
-            moved = jnp.clip(self._moved(number, photo, backdrop, channel, amount), 0, 1)
-            region, member = self._region(backdrop, channel), self._column("member")[channel]
-            return self.families[number].measure(moved, region)[member]
-
-        branches = [
-            jax.vmap(functools.partial(after, number), (None, 0))
-            if family.scale is Scale.CURVED
-            else lambda channel, amounts: amounts
-            for number, family in enumerate(self.families)
-        ]
-        return lax.switch(self._column("family")[channel], branches, channel, amounts)
 
     def _summed(self, photos: jax.Array, backdrops: jax.Array, amounts: jax.Array) -> jax.Array:
         """The plain path: every channel's change to the real photo, added up."""

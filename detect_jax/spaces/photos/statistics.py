@@ -92,12 +92,21 @@ class Contrast(NamedTuple):
     difference: np.ndarray  # [d]
     metric: np.ndarray  # [d, d]: what varies anyway counts for less
 
-    @classmethod
-    def of(cls, found: np.ndarray, is_high: np.ndarray, classes: np.ndarray) -> "Contrast":
-        """Where too few photos cross over to tell the two apart, the classes' difference stays."""
+    @staticmethod
+    def effects(
+        found: np.ndarray, is_high: np.ndarray, classes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A regression's coefficients, first that of the kind, and its design.
+
+        Where too few photos cross over to tell kind from class, the classes' difference stays.
+        """
         design = np.c_[is_high, np.ones(len(found)), classes[:, None] == np.unique(classes)]
         prior = np.diag(np.arange(design.shape[1]) > 1)
-        effects = np.linalg.solve(design.T @ design + prior, design.T @ found)
+        return np.linalg.solve(design.T @ design + prior, design.T @ found), design
+
+    @classmethod
+    def of(cls, found: np.ndarray, is_high: np.ndarray, classes: np.ndarray) -> "Contrast":
+        effects, design = cls.effects(found, is_high, classes)
         residuals = found - design @ effects
         covariance = np.cov(residuals.T)
         floor = np.square(residuals.std(axis=0) + 0.03 * found.std(axis=0) + 1e-5)

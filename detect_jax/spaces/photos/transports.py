@@ -14,7 +14,7 @@ from detect_jax.spaces.photos.statistics import waves_of
 
 _KNOTS, _PIXELS, _SLICES, _BROAD_WAVES = 64, 8192, 24, 48
 _MOST_GAIN, _OPAQUE = 4.0, 0.4  # beneath a veil that leaves less than this, pixels are guessed
-_FLAT = 0.35  # of the usual step between rows or columns: less, and they are one block
+_FLAT = 0.2  # of the usual step between rows or columns: less, and they are one block
 
 Parts = dict[str, np.ndarray]
 

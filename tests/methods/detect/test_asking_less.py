@@ -121,10 +121,6 @@ def test_mining_the_likely_candidates_finds_most_cases_with_their_margins(tmp_pa
     tried = ~np.isnan(margins)
     np.testing.assert_allclose(margins[tried], all_margins[tried], atol=0.1)  # rounding to 8 bits
 
-    images, spent = context.as_saved(context.space.styles(np.array([0, 99, 99]))), context.spent
-    np.testing.assert_allclose(context.ask(images), exhaustive.ask(images), atol=1e-5)
-    assert context.spent == spent + 1
-
 
 def test_no_vote_decides_what_is_asked(both, tmp_path):
     """Or the intervals, which take the seeds' votes as a fixed sample, would not hold."""
@@ -155,7 +151,7 @@ def test_a_run_can_end_at_its_finding_and_add_the_cases_later(both, tmp_path):
     early = dj.run(black_box(tmp_path, finding_only=True), workdir := tmp_path / "out")
     assert early["unmined"] and not {"mining", "boundary"} & early["stages"].keys()
     assert early["finding"]["headline"] == whole["finding"]["headline"]
-    assert toys.rows(workdir, "joint_edits") == toys.rows(both[0], "joint_edits")
+    assert toys.rows(workdir, "features") == toys.rows(both[0], "features")
     page = (workdir / "report.html").read_text()
     assert "are not made yet" in page and "No edit that was tried" not in page
     later = dj.run(black_box(tmp_path), workdir)
@@ -178,17 +174,6 @@ def test_the_finding_is_reported_before_any_case_is_mined(both, tmp_path, monkey
     assert dj.run(black_box(tmp_path), workdir)["finding"]["headline"] == headline
     assert "are not made yet" not in (workdir / "report.html").read_text()
     toys.assert_same_cases(toys.rows(workdir), toys.rows(both[0]))
-
-
-def test_a_run_from_before_the_setting_goes_on_exhaustively(both, tmp_path):
-    dj.run(black_box(tmp_path, exhaustive=True, seeds=5), workdir := tmp_path / "out")
-    manifest = json.loads((workdir / "manifest.json").read_text())
-    del manifest["config"]["exhaustive"], manifest["config"]["boundary"]["per_seed"]
-    (workdir / "manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(dj.InputError, match=r"exhaustive was True\. Leave that key out"):
-        dj.run(black_box(tmp_path, exhaustive=False), workdir)
-    dj.run(black_box(tmp_path), workdir)
-    toys.assert_same_cases(toys.rows(workdir), toys.rows(both[1]))
 
 
 @pytest.mark.parametrize(

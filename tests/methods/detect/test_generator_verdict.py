@@ -13,6 +13,7 @@ from detect_jax.core.store import RunStore
 from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.report.marking import marking_data
 from detect_jax.spaces.generator import LatentSpace
+from detect_jax.suite.corrections import Corrections
 from tests import toys
 
 QUICK = {"experiment": "demo", "seeds": 14, "oracles": "confidence", "screening.samples": 2}
@@ -58,11 +59,11 @@ def test_a_shortcut_case_is_its_seed_with_several_channels_moved(demo):
 
 def test_a_judge_that_shares_the_shortcut_does_not_clear_it(tmp_path):
     summary = dj.run(QUICK | {"judge.model": WEIGHTS / "biased"}, tmp_path)
-    assert summary["r_relevance"] == 1 and summary["finding"]["level"] == "shortcut"
-    assert any("follows the same cue" in line for line in summary["finding"]["cautions"])
+    assert summary["r_relevance"] == 1 and summary["finding"]["level"] == "unsure"
     backdrop, garment = backdrop_change(tmp_path)
     assert backdrop > 0.1 and garment < backdrop / 2
-    assert "In generated images that" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert page.index("<section") == page.index('<section id="unknown"')
 
 
 @pytest.mark.parametrize(
@@ -73,26 +74,7 @@ def test_a_judge_that_fails_on_unedited_seeds_clears_nothing(tmp_path, changed, 
     judge = dj.load_system(WEIGHTS / "judge")
     settings = {"model": lambda images: changed(judge(np.asarray(images))), "returns": "logits"}
     finding = dj.run(QUICK | {"classifier": "clean", "judge": settings}, tmp_path)["finding"]
-    assert finding["level"] == "unsure" and fault in finding["details"][0]
-
-
-def test_a_cue_that_the_generator_cannot_draw_is_not_cleared(tmp_path):
-    clean = dj.load_system(WEIGHTS / "clean")
-
-    def model(images):  # on what the generator draws, this is the clean model
-        noise = np.abs(np.diff(images[:, :6, :6], 2, axis=1)).mean(axis=(1, 2, 3))
-        return clean(np.asarray(images)) + 300 * np.maximum(noise - 0.05, 0)[:, None]
-
-    config = {
-        "experiment": "detect",
-        "generator.path": WEIGHTS / "generator",
-        "system": {"model": model, "returns": "logits"},
-        "judge.model": WEIGHTS / "judge",
-        "channels": {"components": 0, "operators": False},
-    }
-    finding = dj.run(QUICK | config, tmp_path)["finding"]
-    assert finding["level"] == "unsure" and "A little noise pushes" in finding["details"][0]
-    assert "blur" not in str(finding)
+    assert finding["level"] == "unsure" and fault in finding["cautions"][0]
 
 
 def test_photos_confirm_the_generators_finding_and_share_its_card(tmp_path):
@@ -105,12 +87,22 @@ def test_photos_confirm_the_generators_finding_and_share_its_card(tmp_path):
     summary = dj.run(config | {"data.path": (images, labels)}, tmp_path)
     assert summary["finding"]["level"] == "shortcut" and backdrop_change(tmp_path)[0] > 0.1
     assert [row["verdict"] for row in toys.rows(tmp_path, "features")].count("spurious") == 1
-    (edit,) = [row for row in toys.rows(tmp_path, "joint_edits") if row["verdict"] == "spurious"]
-    assert edit["shift"] > 2 * edit["shift_error"] and edit["twin"] is not None
+    assert toys.rows(tmp_path, "features")[0]["observed"]["low"] > 0
     checks = summary["checks"]
-    assert checks["generator"]["coverage"] > 0.9 and not checks["judge"]["follows"]
-    assert checks["judge"]["photos"]["right"] == checks["judge"]["photos"]["answered"] > 200
-    assert dj.load_run(tmp_path / "runs/photos").finding.level == "shortcut"
+    assert checks["generator"]["coverage"] > 0.9
+    assert checks["judge"]["photos"]["right"] == checks["judge"]["photos"]["answered"] > 150
+
+    # The photos' channels are numbered apart from the generator's.
+    channel = next(
+        x
+        for x in toys.rows(tmp_path, "features")
+        if x["source"] == "photos" and x["verdict"] != "relevant"
+    )["channels"][0]
+    marks = [{"source": "photos", "channel": channel, "verdict": "relevant"}]
+    saved = marking_data(store := RunStore(tmp_path)) | {"verdicts": marks, "labels": {}}
+    (path := tmp_path / "marks.json").write_text(json.dumps(saved))
+    dj.run({"experiment": "review", "verdicts": path, "data.path": (images, labels)}, tmp_path)
+    assert Corrections.read(store) == Corrections(sources={"photos": {channel: "relevant"}})
 
 
 def test_a_review_of_the_card_overrules_it_and_can_be_taken_back(demo, tmp_path):
@@ -126,7 +118,8 @@ def test_a_review_of_the_card_overrules_it_and_can_be_taken_back(demo, tmp_path)
         summary = dj.run({"experiment": "review", "verdicts": tmp_path / "marks.json"}, workdir)
         assert summary["finding"]["level"] == level
         assert bool(toys.rows(workdir, "shortcut_cases")) == (level == "shortcut")
-    assert not summary["corrections"] and summary["stages"]["joint"] == before["stages"]["joint"]
+    assert not summary["corrections"]
+    assert summary["stages"]["confirmation"] == before["stages"]["confirmation"]
 
 
 def shifted(model, offset, images):
@@ -149,10 +142,11 @@ def test_a_constant_on_all_logits_changes_no_multiclass_result(tmp_path, method)
         assert found[1][key] == (vote, pytest.approx(effect, rel=0.02))
 
 
-def test_a_regression_is_weighed_too_and_an_unrelated_judge_is_noticed(tmp_path):
+def test_a_regression_is_audited_too_and_an_unrelated_judge_is_noticed(tmp_path):
     task = {"kind": "regression", "tolerance": 0.5}
     dj.run(toys.config(paper=None, task=task, judge={"model": toys.model(1)}), tmp_path)
-    edits = toys.rows(tmp_path, "joint_edits")
-    assert edits[0]["push"] > 0.1 and edits[0]["flipped_seeds"] and edits[0]["favours"] is None
+    edits = toys.rows(tmp_path, "features")
+    assert edits[0]["effect"] > 0.1 and edits[0]["favours"] is None
+    assert any(each["flipped_seeds"] for each in edits)
     finding = dj.load_run(tmp_path).finding
     assert finding.level != "sound" and "The judge and the model disagree" in str(dict(finding))

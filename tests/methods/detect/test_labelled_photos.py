@@ -1,6 +1,7 @@
 """Whole runs with no generator, on models whose reliance on a cue is known in closed form."""
 
 import csv
+import re
 import shutil
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from PIL import Image
 
 import detect_jax as dj
 from detect_jax import registry
-from detect_jax.methods.detect.evidence import observing
+from detect_jax.audit import confirmation
 from tests import bars, servers, toys
 
 BIASED, CLEAN = bars.model(8), bars.model(0)
@@ -63,21 +64,69 @@ def assert_the_headline_is_the_corner(workdir):
 def test_the_shortcut_is_shown_on_a_real_photo_and_its_groups_are_the_true_ones(finished):
     images, labels, cued = bars.photos()
     assert (images / 255 == assert_the_headline_is_the_corner(finished)).all(axis=(1, 2, 3)).any()
-    held = [int(row["name"][-8:-4]) for row in toys.rows(finished, "held_out")]
-    seeds = np.round(255 * toys.read_images(finished, toys.rows(finished, "seeds")))
-    assert len(held) == 200 and not any(
-        (images[held] == seed).all(axis=(1, 2, 3)).any() for seed in seeds
-    )
+    table = dj.load_run(finished).image_scores.to_pydict()
+    rows = np.array([int(name[-8:-4]) for name in table["name"]])
+    assert sorted(rows) == list(range(400)) and table["label"] == labels[rows].tolist()
+    assert ((np.array(table["feature_0"]) > 0.5) == cued[rows]).all()
+    said = np.asarray(BIASED(images / 255))[:, 0] > 0
+    assert table["prediction"] == said[rows].tolist()
 
-    right = ((np.asarray(BIASED(images / 255))[:, 0] > 0) == labels)[held]
-    row, page = toys.rows(finished, "evidence")[0], (finished / "report.html").read_text()
+    def splits_of(name, column):
+        shown = np.round(255 * toys.read_images(finished, toys.rows(finished, name), column))
+        places = [(images[rows] == each).all(axis=(1, 2, 3)).argmax() for each in shown]
+        return {table["split"][place] for place in places}
+
+    assert splits_of("seeds", "image") == {"discover"}
+    assert splits_of("training_cases", "original") == {"confirm"}
+    assert splits_of("shortcut_cases", "original") == {"gate"}
+
+    counts = (np.array(table["split"]) == "confirm") & np.equal(table["copy_of"], None)
+    row, page = toys.rows(finished, "features")[0], (finished / "report.html").read_text()
+    assert row["favours"] == 1  # the class that the cue's presence speaks for
     for group in row["groups"]:
-        label = row["favours"] if group["favoured"] else 1 - row["favours"]
-        members = ((labels == label) & ((cued == labels) == group["agrees"]))[held]
-        assert (group["photos"], group["correct"]) == (members.sum(), right[members].sum())
-        assert all(members[held.index(int(each["name"][-8:-4]))] for each in group["examples"])
-        assert f"{group['photos']} photos" in page and group["examples"][0]["name"] in page
-    assert "All images are generated" not in page
+        members = np.isin(np.arange(400), rows[counts]) & (labels == group["favoured"])
+        members &= (cued == labels) == group["agrees"]
+        right = (said == labels)[members].sum()
+        assert (group["photos"], group["correct"]) == (members.sum(), right)
+        assert all(members[int(each["name"][-8:-4])] for each in group["examples"])
+        assert f"{group['photos']} photo" in page
+
+
+def test_what_is_shared_names_no_file_unless_that_is_asked_for(photos, finished, tmp_path):
+    replay = {"experiment": "replay", "suite": finished, "system": {"model": BIASED}}
+    dj.run(replay, check := tmp_path / "check")
+    for path in (
+        *(x / y for x in (finished, check) for y in ("report.html", "summary.json")),
+        check / "junit.xml",
+    ):
+        text = path.read_text()
+        assert str(photos.parent) not in text and not re.search(r"(flat|upright)/\d{4}", text), path
+    assert "holds some of your photos" in (finished / "report.html").read_text()
+    again = shutil.copytree(finished, tmp_path / "again")
+    dj.run(config(photos, f"{__name__}:biased", show_names=True), again)
+    name = toys.rows(again, "features")[0]["groups"][0]["examples"][0]["name"]
+    assert name in (again / "report.html").read_text()
+
+
+def test_changed_photos_are_noticed_before_anything_is_learned(photos, finished, tmp_path):
+    changed = shutil.copytree(photos, tmp_path / "photos")
+    (changed / "flat/0002.png").rename(changed / "upright/0002.png")
+    again = shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("channels"))
+    with pytest.raises(dj.InputError, match=r"the photos in .* have changed"):
+        dj.run(config(changed, f"{__name__}:biased"), again)
+    assert not (again / "channels").exists()
+
+
+def test_few_photos_in_many_copies_neither_accuse_nor_clear(tmp_path):
+    images, labels, _ = bars.photos(50)
+    folder = bars.write(tmp_path / "photos", np.tile(images, (8, 1, 1, 1)), np.tile(labels, 8))
+    few = {"operators": False, "geometry": False}
+    summary = dj.run(
+        config(folder, CLEAN, channels=few, evidence={"photos": 300}), tmp_path / "out"
+    )
+    assert summary["finding"]["level"] == "unsure" and summary["dataset"]["copies"] >= 250
+    assert "different photos could confirm" in summary["finding"]["details"][0]
+    assert "300 of the 400 photos were used. evidence.photos" in summary["finding"]["cautions"][0]
 
 
 def test_a_clean_model_is_not_accused_by_biased_photos_and_passes_the_suite(
@@ -85,6 +134,10 @@ def test_a_clean_model_is_not_accused_by_biased_photos_and_passes_the_suite(
 ):
     finding = dj.run(config(photos, CLEAN), workdir)["finding"]
     assert finding["level"] == "sound" and "6 learned components" in finding["details"][0]
+    assert "may have been trained on" in finding["details"][1] and "unseen" not in str(finding)
+    empty = {"experiment": "replay", "suite": workdir, "system": {"model": BIASED}}
+    assert not dj.run(empty, workdir.with_name("empty"))["passed"]
+    assert "<error" in workdir.with_name("empty").joinpath("junit.xml").read_text()
     for name, model in {"clean": CLEAN, "biased": BIASED}.items():
         replay = {"experiment": "replay", "suite": finished, "system": {"model": model}}
         assert dj.run(replay, workdir.with_name(name))["passed"] == (name == "clean")
@@ -98,7 +151,7 @@ def test_a_biased_model_is_accused_by_balanced_photos_of_mixed_sizes(tmp_path):
     (folder / "flat" / "0000.png").write_bytes(b"cut off")
     summary = dj.run(config(folder, bars.model(5)), tmp_path / "out")
     assert_the_headline_is_the_corner(tmp_path / "out")
-    assert "1 photo could not be read: flat/0000.png." in summary["finding"]["cautions"]
+    assert "1 photo could not be read; see left_out/." in summary["finding"]["cautions"]
 
 
 def test_a_cue_that_never_disagrees_with_the_label_gets_no_all_clear(tmp_path):
@@ -110,18 +163,18 @@ def test_a_cue_that_never_disagrees_with_the_label_gets_no_all_clear(tmp_path):
 
     folder = bars.write(tmp_path / "photos", images, labels)
     finding = dj.run(config(folder, warm), tmp_path / "out")["finding"]
-    assert finding["level"] in ("unsure", "shortcut") and "colour cast" in finding["headline"]
+    assert finding["level"] in ("unsure", "shortcut") and "colour" in finding["headline"]
 
 
 def test_a_stopped_run_resumes_to_the_same_result(photos, finished, workdir, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(
-            observing, "_at_both_ends", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
+            confirmation, "ask_judge", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
         )
         dj.run(config(photos), workdir)
     summary = dj.run(config(photos), workdir)
     assert summary["queries"] == registry.RunStore(finished).read_json("summary.json")["queries"]
-    assert toys.rows(workdir, "evidence") == toys.rows(finished, "evidence")
+    assert toys.rows(workdir, "features") == toys.rows(finished, "features")
     assert toys.rows(workdir) == toys.rows(finished)
     with pytest.raises(dj.InputError, match="holds another run"):
         dj.run(config(photos, CLEAN), workdir)
@@ -175,9 +228,9 @@ def test_a_served_model_gets_the_same_evidence(photos, finished, workdir):
     answer = servers.kserve(BIASED, (-1, bars.SIDE, bars.SIDE, 3))
     with servers.mock(answer) as (url, _):
         dj.run(config(photos, f"{url}/v2/models/toy/infer"), workdir)
-    served, local = (toys.rows(each, "evidence")[0] for each in (workdir, finished))
+    served, local = (toys.rows(each, "features")[0] for each in (workdir, finished))
     assert served["groups"] == local["groups"]
-    assert served["push"] == pytest.approx(local["push"], abs=1e-3)
+    assert served["effect"] == pytest.approx(local["effect"], abs=1e-3)
 
 
 def yellow_corner(photo, amount):
@@ -231,7 +284,7 @@ def test_the_dry_run_brackets_the_queries(photos, finished, workdir):
         ({"evidence": {"photos": 30}}, "Raise evidence.photos"),
         ({"generator": {"path": "G.pkl"}, "paper": True}, "Leave out data.path"),
         ({"screening": {"method": "gradient"}}, "auto, range"),
-        ({"first_seed": 200}, "200 photos .* lower first_seed"),
+        ({"first_seed": 200}, "photos to take seeds from; lower first_seed"),
         ({"data": {"path": None}}, "data.path=photos .*generator.path"),
     ],
 )

@@ -14,7 +14,6 @@ from detect_jax.spaces.photos import filters
 from detect_jax.spaces.photos.backdrop import backdrop_of
 from detect_jax.spaces.photos.border import learn_border
 from detect_jax.spaces.photos.components import learn_components
-from detect_jax.spaces.photos.differences import learn_differences
 from detect_jax.spaces.photos.geometry import GEOMETRY
 from detect_jax.spaces.photos.mark_search import learn_marks
 from detect_jax.spaces.photos.operators import VIGNETTE, regional_operators
@@ -198,15 +197,3 @@ def test_a_component_holds_the_cue_apart_from_the_label(agreement):
 def test_a_faulty_own_channel_is_refused_with_the_mend(function, message):
     with pytest.raises(dj.InputError, match=message):
         own_channel(function, bars.photos(8)[0])
-
-
-def test_a_cue_that_is_tied_to_the_class_is_a_difference_without_the_objects_shape():
-    images, labels, _ = bars.photos(agreement=1.0)
-    found = learn_differences(images, labels)
-    (pattern,), (around,) = found.patterns, found.on_backdrop
-    assert around and np.square(pattern[bars.CORNER]).sum() > 0.95 * np.square(pattern).sum()
-    measures = measured(found, images / 255)[:, 0]
-    assert abs(measures[labels == 1].mean() - measures[labels == 0].mean()) == pytest.approx(
-        1, 0.02
-    )
-    assert learn_differences(*bars.photos(agreement=0.5)[:2]) is None

@@ -9,10 +9,9 @@ import detect_jax as dj
 from detect_jax.core.store import RunStore
 from detect_jax.spaces.base import BoundedSpace
 from detect_jax.spaces.photos import learning
-from detect_jax.spaces.photos.album import in_turns
+from detect_jax.spaces.photos.editing import measured
 from detect_jax.spaces.photos.family import Scale
 from detect_jax.spaces.photos.learning import Channels, photo_space
-from detect_jax.spaces.photos.space import measured
 from tests import bars, toys
 
 SETTINGS = Channels(components=6, marks=0)
@@ -25,7 +24,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def space(store):
-    return photo_space(bars.album(*bars.photos()[:2]), SETTINGS, store)
+    return photo_space(bars.dataset(*bars.photos()[:2]), SETTINGS, store)
 
 
 def to_each_end(space, seeds):
@@ -34,16 +33,9 @@ def to_each_end(space, seeds):
     return dj.Edits(seed, channel, limits.ravel())
 
 
-def test_half_of_each_class_is_held_out_and_classes_take_turns(space):
-    album = space.album
-    assert (len(album), album.searched, len(set(album.names))) == (400, 200, 400)
-    assert (album.classes.reshape(-1, 2).sum(axis=1) == 1).all()
-    assert in_turns(np.array([0, 0, 0, 1, 2, 2])).tolist() == [0, 3, 4, 1, 5, 2]
-
-
 def test_a_step_of_zero_gives_the_photo_back(space):
     assert isinstance(space, BoundedSpace) and space.styles(np.arange(0)).shape[0] == 0
-    count, photo = space.channels.channels, space.album.pixels[3] / 255
+    count, photo = space.channels.channels, space.dataset.pixels[3] / 255
     edits = dj.Edits(np.zeros(count, int), np.arange(count), np.zeros(count))
     images = dj.Prober(space).render(space.styles(np.array([3])), edits)
     np.testing.assert_allclose(images, np.broadcast_to(photo, images.shape), atol=1e-6)
@@ -53,15 +45,15 @@ def test_edits_reach_towards_what_real_photos_show_and_no_further(space):
     seeds, count = np.arange(6), space.channels.channels
     edits = to_each_end(space, seeds)
     images = dj.Prober(space).render(space.styles(seeds), edits)
-    after = measured(space.drawing, np.round(255 * images).astype(np.uint8))
+    after = measured(space.editor, np.round(255 * images).astype(np.uint8))
     after = after[np.arange(len(after)), edits.channel].reshape(-1, count, 2)
-    real = measured(space.drawing, space.album.pixels)
+    real = measured(space.editor, space.dataset.pixels)
     slack, now = 0.25 * np.ptp(real, axis=0), real[seeds]
     assert (after[..., 0] > real.min(axis=0) - slack).all()
     assert (after[..., 1] < real.max(axis=0) + slack).all()
     assert (after[..., 0] < now + slack / 5).all() and (after[..., 1] > now - slack / 5).all()
     spanned = np.ptp(after, axis=2).mean(axis=0) / np.ptp(space.ends, axis=2).mean(axis=0)
-    assert np.median(spanned[space.drawing.scales == Scale.CURVED]) > 0.85
+    assert np.median(spanned[space.editor.scales == Scale.CURVED]) > 0.85
 
 
 @pytest.mark.slow
@@ -87,16 +79,16 @@ def test_the_fast_path_draws_what_the_plain_one_does_and_lowers_for_accelerators
 def test_what_was_learned_is_read_back_and_belongs_to_its_photos(space, store, monkeypatch):
     images, labels, _ = bars.photos()
     images[7, 0, 0, 0] += 1
-    assert bars.album(images, labels).fingerprint() != space.album.fingerprint()
+    assert bars.dataset(images, labels).fingerprint() != space.dataset.fingerprint()
     monkeypatch.setattr(learning, "learn_components", None)
-    assert photo_space(space.album, SETTINGS, store).fingerprint() == space.fingerprint()
+    assert photo_space(space.dataset, SETTINGS, store).fingerprint() == space.fingerprint()
     (path,) = (store.path / "channels").iterdir()
     content = path.read_bytes()
     for changed, message in (
         (content[:99], "damaged"),
         (content.replace(b'"ends"', b'"sned"'), "damaged"),
-        (content.replace(b'version":"1', b'version":"9'), "Upgrade"),
+        (content.replace(b'version":"2', b'version":"9'), "Upgrade"),
     ):
         path.write_bytes(changed)
         with pytest.raises(dj.InputError, match=message):
-            photo_space(space.album, SETTINGS, store)
+            photo_space(space.dataset, SETTINGS, store)

@@ -1,0 +1,1 @@
+"""One path from candidates to a finding: discover, confirm, decide."""

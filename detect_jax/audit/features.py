@@ -1,0 +1,96 @@
+"""Turns tested candidates into features: one row for each cue, with its figures and pictures."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from detect_jax.audit import naming, pictures, record
+from detect_jax.audit.confirmation import Tested
+from detect_jax.audit.hypothesis import Hypothesis
+from detect_jax.audit.pairs import hosts_of
+from detect_jax.audit.record import VERDICTS, Row
+from detect_jax.audit.rules import SPREADS
+from detect_jax.judges.base import Vote
+from detect_jax.suite.corrections import Corrections
+from detect_jax.suite.harness import Harness
+
+_PICTURED = 3  # of the features that are relevant, and of those that are cleared
+
+
+class Feature(NamedTuple):
+    row: Row
+    lead: Hypothesis  # gives its name, pictures and image score
+
+
+def features_of(harness: Harness, tested: Sequence[Tested], own_source: str) -> list[Feature]:
+    """In the record's order, with a reviewer's verdicts."""
+    corrections, found = Corrections.read(harness.store), []
+    for members in _by_cue(tested):
+        first, cues = members[0], [each.hypothesis.candidate.cue for each in members]
+        cues = [cue for cue in cues if cue.source == cues[0].source]
+        row: Row = _figures(first, harness) | {
+            "channels": [channel for cue in cues for channel in cue.channels],
+            "names": [name for cue in cues for name in cue.names],
+        }
+        said = corrections.of_source(row["source"], own_source)
+        found.append(Feature(row | {"verdict": record.reviewed(row, said)}, first.hypothesis))
+    # The sort is stable, so cues stay in the order that discovery gave them.
+    found.sort(key=lambda each: VERDICTS.index(each.row["verdict"]))
+    ranks = {verdict: itertools.count(1) for verdict in VERDICTS}
+    for row, lead in found:
+        rank = next(ranks[row["verdict"]])
+        is_open = {row["verdict"], row["run_verdict"]} & {"spurious", "unknown"}
+        is_pictured = bool(is_open) or rank <= _PICTURED or row["verdict"] != row["run_verdict"]
+        wording = naming.worded(harness, lead, is_pictured)
+        row |= wording.columns(lead.sign)
+        row["groups"] = pictures.groups(harness, lead, wording, is_pictured)
+        if is_pictured:
+            row |= pictures.shown(harness, lead, f"features/{row['verdict']}-{rank}")
+    return [Feature(record.whole(row), lead) for row, lead in found]
+
+
+def _by_cue(tested: Sequence[Tested]) -> list[list[Tested]]:
+    """A cue that one of its candidates shows is not left open, or excused, by another."""
+    found: list[list[Tested]] = []
+    for _, same in itertools.groupby(tested, lambda each: each.hypothesis.cue_number):
+        members = list(same)
+        spurious, unknown, *rest = ([x for x in members if x.verdict == v] for v in VERDICTS)
+        groups = [spurious + unknown + rest[0], rest[1]] if spurious else [unknown, *rest]
+        found += filter(None, groups)
+    return found
+
+
+def _figures(each: Tested, harness: Harness) -> Row:
+    lead, (edited, observed, spread) = each.hypothesis, each.effect
+    cue, size = lead.candidate.cue, edited or observed
+    row = {
+        "run_verdict": each.verdict,
+        "source": cue.source,
+        "place": str(lead.place),
+        "favours": lead.label if harness.task.classifies else None,
+        "reliance": each.reliance,
+        "relevance": each.relevance,
+        "effect": size.value if size else None,
+        "edited": edited and edited._asdict(),
+        "observed": observed and observed._asdict(),
+        "observed_threshold": SPREADS * spread if observed else None,
+        **{f"votes_{vote}": lead.votes.count(vote) for vote in Vote},
+        **dict.fromkeys(("tested", "seeds", "flipped_seeds"), 0),
+    }
+    if lead.pairs is None:
+        return row
+    hosts, rows = hosts_of(lead.candidate), lead.pairs.rows
+    labels, against = hosts.labels[hosts.classes[rows]], lead.ends_against()
+    agreeing, swapped = (
+        lead.pairs.predictions[np.arange(len(rows)), x] for x in (1 - against, against)
+    )
+    scores = lead.own_scores()
+    return row | {
+        "tested": len(rows),
+        "seeds": int(np.sum(scores[:, 1] < scores[:, 0] / 2)),
+        "flipped_seeds": int(np.sum(~harness.task.agrees(agreeing, swapped))),
+        "correct_agreeing": int(np.sum(agreeing == labels)),
+        "correct_swapped": int(np.sum(swapped == labels)),
+    }

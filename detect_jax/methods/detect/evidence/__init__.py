@@ -1,1 +1,0 @@
-"""A verdict without a judge, from labelled photos that the search did not see."""

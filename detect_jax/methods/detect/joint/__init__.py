@@ -1,1 +1,0 @@
-"""Verdicts with a generator: channels that make one change are moved together on fresh seeds."""

@@ -13,7 +13,7 @@ from detect_jax.audit.rules import Effect, Labels
 from detect_jax.audit.statistics import (
     Estimate,
     centred,
-    correlations,
+    closeness_of,
     edit_effect,
     observed_effect,
 )
@@ -159,8 +159,7 @@ class Hypothesis:
         assert self.scores is not None
         rows = hosts.split == Split.DISCOVER
         both = (self.sign * self.scores[rows].clip(0, 1), hosts.scores[rows, own])
-        within = correlations(*(centred(each, hosts.classes[rows]) for each in both))
-        return float(correlations(*both) + within) / 2
+        return float(closeness_of(*both, hosts.classes[rows]))
 
     def observed_in(self, scores: np.ndarray, *splits: Split) -> tuple[Estimate | None, float]:
         """Its effect on the photos' `scores` [photos, classes], and their spread in a class."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detect_jax.audit.statistics import centred, correlations
+from detect_jax.audit.statistics import closeness_of
 from detect_jax.core.progress import progress_bar
 from detect_jax.encoders import vocabulary
 from detect_jax.encoders.siglip import Siglip
@@ -92,6 +92,4 @@ class Phrases:
     def _fits(self, scores: np.ndarray, split: Split) -> np.ndarray:
         """[phrases]. Within the classes too, or a class's own name would fit all its cues."""
         rows = self.dataset.rows(split)
-        own, theirs, classes = scores[rows], self.scores[rows], self.dataset.classes[rows]
-        within = correlations(centred(theirs, classes), centred(own, classes))
-        return (correlations(theirs, own) + within) / 2
+        return closeness_of(self.scores[rows], scores[rows], self.dataset.classes[rows])

@@ -74,6 +74,12 @@ def correlations(columns: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values @ columns / (np.linalg.norm(columns, axis=0) * np.linalg.norm(values) + 1e-12)
 
 
+def closeness_of(columns: np.ndarray, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """[...]: the mean of their correlations over all, and within the `classes` [n]."""
+    within = correlations(centred(columns, classes), centred(values, classes))
+    return (correlations(columns, values) + within) / 2
+
+
 def _within_classes(scores: np.ndarray, cued: np.ndarray, classes: np.ndarray) -> Estimate | None:
     freedom = len(scores) - len(np.unique(classes)) - 1
     if freedom < 2 or np.allclose(x := centred(cued.astype(float), classes), 0):

@@ -8,6 +8,7 @@ import numpy as np
 from detect_jax.audit.hosts import Hosts
 from detect_jax.audit.phrases import Phrases
 from detect_jax.audit.statistics import class_gaps, correlations
+from detect_jax.metrics.vectors import unit
 from detect_jax.spaces.photos.photo_set import Split
 
 _RELATED = 0.2  # the cosine with a name that the nearest of 2,000 unrelated phrases reaches
@@ -31,11 +32,11 @@ def zero_shot(phrases: Phrases, hosts: Hosts, names: Sequence[str]) -> ZeroShot:
     prompts = [f"a photo of {name.replace('_', ' ')}" for name in names]
     texts, rows = phrases.encoder.texts(prompts), np.flatnonzero(hosts.split == Split.DISCOVER)
     vectors, scores = phrases.vectors[rows], phrases.scores[rows]
-    directions, understood, units = [], [], _unit(phrases.directions)
+    directions, understood, units = [], [], unit(phrases.directions)
     for number, name in enumerate(names):
         own, plain = (
             (hosts.classes[rows] == number) * 1.0,
-            _unit(texts[number] - texts.mean(axis=0)),
+            unit(texts[number] - texts.mean(axis=0)),
         )
         # A name alone is often a weak prompt, so the phrases that are near it join in.
         related = np.vstack([plain, units[np.abs(units @ plain) > _RELATED]])
@@ -50,11 +51,7 @@ def zero_shot(phrases: Phrases, hosts: Hosts, names: Sequence[str]) -> ZeroShot:
     middle = phrases.texts.mean(axis=0)
     are_scenes = [
         each.max() > 2 * _RELATED and phrases.all[each.argmax()].group.kind == "scenes"
-        for each in _unit(texts - middle) @ _unit(phrases.texts - middle).T
+        for each in unit(texts - middle) @ unit(phrases.texts - middle).T
     ]
     is_about_scenes = bool(np.mean(np.logical_and(are_scenes, understood)) > 0.5)
     return ZeroShot(phrases, directions / gaps[:, None], np.array(understood), is_about_scenes)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from detect_jax.encoders.dinov2 import PatchFeatures
+from detect_jax.metrics.vectors import unit
 
 _AXES, _CLUSTERS, _FITTED_ON = 64, 32, 30_000
 _SHARPNESS = 15  # of the softmax over cosines
@@ -19,7 +20,7 @@ class Clusters:
 
     def embedded(self, patches: np.ndarray) -> np.ndarray:
         """[..., width] to unit vectors [..., axes]."""
-        return _unit((patches.astype(np.float32) - self.mean) @ self.axes)
+        return unit((patches.astype(np.float32) - self.mean) @ self.axes)
 
     def shares(self, embedded: np.ndarray) -> np.ndarray:
         """[..., clusters], which sum to one."""
@@ -36,15 +37,11 @@ def learn_clusters(features: PatchFeatures) -> Clusters:
     places = np.random.default_rng(0).permutation(count * rows * columns)[:_FITTED_ON]
     patches = features.patches.reshape(-1, width)[places].astype(np.float32)
     principal = PCA(min(_AXES, *patches.shape), svd_solver="covariance_eigh").fit(patches)
-    embedded = _unit(principal.transform(patches))
-    centres = _unit(KMeans(_CLUSTERS, n_init=2, random_state=0).fit(embedded).cluster_centers_)
+    embedded = unit(principal.transform(patches))
+    centres = unit(KMeans(_CLUSTERS, n_init=2, random_state=0).fit(embedded).cluster_centers_)
     clusters = Clusters(principal.mean_, principal.components_.T, centres, np.zeros(0, bool))
 
     rim = np.pad(np.zeros((rows - 2, columns - 2)), 1, constant_values=1)
     attention = features.attention / features.attention.mean(axis=(1, 2), keepdims=True)
     lead = (attention - rim / rim.mean()).ravel()[places]
     return dataclasses.replace(clusters, on_subject=lead @ clusters.shares(embedded) > 0)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage, sparse, special
 
+from detect_jax.metrics.vectors import unit
 from detect_jax.regions.clusters import Clusters
 
 _AKIN = 0.7  # the cosine of two clusters' mean features from which they are one kind of thing
@@ -24,8 +25,7 @@ def learn_objects(clusters: Clusters, patches: np.ndarray, classes: np.ndarray) 
         patches: [n, rows, columns, width], of photos in `classes` [n].
     """
     shares = clusters.shares(embedded := clusters.embedded(patches))
-    means = np.tensordot(shares, patches, ((0, 1, 2), (0, 1, 2)))
-    means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-9
+    means = unit(np.tensordot(shares, patches, ((0, 1, 2), (0, 1, 2))))
     count, kind = sparse.csgraph.connected_components((cosines := means @ means.T) >= _AKIN)
     kinds = sorted(
         (kind == each for each in range(count)), key=lambda x: cosines[x][:, ~x].max(initial=0)

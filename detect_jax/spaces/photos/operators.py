@@ -185,15 +185,12 @@ def _log_energy(values: Image, region: Image) -> Any:
 VIGNETTE = Operator(Wording("vignetting", "bright corners", "dark corners"), _vignette, _vignetted)
 _SATURATION = Operator(Wording("saturation", "dull", "vivid"), _saturation, _saturated)
 _COLOUR = (Casts(), _SATURATION)
-FINE_DETAIL = (
-    Operator(Wording("blur", "sharp", "blurred"), _blur, _softened),
-    Operator(Wording("noise", "smooth", "noisy"), _noise, _noised),
-    Operator(Wording("JPEG compression", "clean", "blocky"), _blockiness, _compressed),
-)
 _TONE = (
     Operator(Wording("brightness", "dark", "bright"), _brightness, _brightened),
     Operator(Wording("contrast", "flat", "contrasty"), _contrast, _contrasted),
-    *FINE_DETAIL,
+    Operator(Wording("blur", "sharp", "blurred"), _blur, _softened),
+    Operator(Wording("noise", "smooth", "noisy"), _noise, _noised),
+    Operator(Wording("JPEG compression", "clean", "blocky"), _blockiness, _compressed),
 )
 
 

@@ -80,12 +80,14 @@ def learn_look(photos: np.ndarray, classes: np.ndarray) -> Look | None:
     ways = (best_way(high, low, split.is_high, -1), best_way(low, high, ~split.is_high, 1))
     # A filter also undoes a grain or a curve's steps, so the other way names the look better.
     best = max(ways, key=lambda way: way.closed - _UNDOING * (way.kind == FILTER))
-    if best.closed < _FAITHFUL_IF_TIED and not split.leaps:
-        return None
-    kept = (
-        way.edit if way.closed >= _FAITHFUL else transport(photos.shape[1:], {}) for way in ways
+    # Without an edit it is kept all the same: nothing could then clear a model of it.
+    is_moved = (split.leaps and any(way.closed >= _FAITHFUL for way in ways)) or (
+        best.closed >= _FAITHFUL_IF_TIED
     )
-    is_moved = any(way.closed >= _FAITHFUL for way in ways)
+    kept = (
+        way.edit if is_moved and way.closed >= _FAITHFUL else transport(photos.shape[1:], {})
+        for way in ways
+    )
     return Look(
         **vars(jax.tree.map(lambda *each: np.stack(each), *kept)),
         weights=split.weights.astype(np.float32),

@@ -56,6 +56,8 @@ def discover(
 
 def _is_weak(each: Hypothesis, threshold: float) -> bool:
     """Until its edit has been tried, its direction is a guess, and all classes are asked."""
+    if each.candidate.cue.is_real and not each.pairs:  # photos alone may be known by heart
+        return False
     ways = [each] if each.pairs else each.alternatives()
     return all(way.reliance(Split.DISCOVER, rules.RISK, threshold) == "cleared" for way in ways)
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from detect_jax.auditing.statistics import centred, class_gaps
 from detect_jax.core.batches import slices
+from detect_jax.core.truth import Truth
 from detect_jax.spaces.photos.photo_set import Split, in_turns
 from detect_jax.spaces.photos.sample import truths_at
 from detect_jax.suite import schema
@@ -134,17 +135,31 @@ def with_reflections(harness: Harness, hosts: Hosts) -> Hosts:
     They are left out if it does as well on them, and where a mirror changes the answer, as it does
     for writing.
     """
-    if hosts.given_labels is None or not harness.task.classifies or harness.task.needs_truth:
+    if hosts.given_labels is None:
         return hosts
     known = {x.name: getattr(hosts, x.name) for x in dataclasses.fields(Images)}
     known |= {"name": f"{hosts.name}-reflected", "read": lambda x: hosts.read(x)[:, :, ::-1]}
+    if hosts.truths is not None:
+        known["truths"] = np.fromiter(map(Truth.mirrored, hosts.truths), object)
     theirs, rows = observe(harness, Images(**known)), hosts.split == Split.DISCOVER
     if not rows.any() or (theirs.split != hosts.split).any():
         return hosts
-    chance = 1 / len(hosts.labels)
-    skill, usual = (each.correct[rows].mean() - chance for each in (theirs, hosts))
-    is_telling = _SKILL_LEFT * usual <= skill < usual
+
+    def accuracy(each: Hosts) -> float:
+        """A regression has no chance level but that of its two halves."""
+        halves = (each.scores[rows] - each.scores[rows].mean(axis=0)).argmax(axis=1)
+        return np.mean(
+            each.correct[rows] if harness.task.classifies else halves == each.classes[rows]
+        )
+
+    mirrored, usual = accuracy(theirs), accuracy(hosts)
+    is_telling = mirrored < usual and mirror_keeps_labels(mirrored, usual, len(hosts.labels))
     return dataclasses.replace(hosts, reflected=theirs) if is_telling else hosts
+
+
+def mirror_keeps_labels(mirrored: float, usual: float, classes: int) -> bool:
+    """From a model's accuracy on mirror images, and on the photos themselves."""
+    return mirrored - 1 / classes >= _SKILL_LEFT * (usual - 1 / classes)
 
 
 def _beyond(

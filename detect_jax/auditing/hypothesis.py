@@ -170,8 +170,8 @@ class Hypothesis:
     def reliance(self, split: Split, risk: float, threshold: float) -> str:
         labels, is_edit_enough = self.labels(split), self.is_edit_enough(split, risk)
         is_plain = labels is not None and labels.separation >= DISTINCT
-        may_fail = is_plain and not self.candidate.cue.is_real
-        return rules.reliance(self.effect(split, risk), threshold, is_edit_enough, may_fail)
+        effect, is_real = self.effect(split, risk), self.candidate.cue.is_real
+        return rules.reliance(effect, threshold, is_edit_enough, is_plain and not is_real, is_real)
 
     def is_edit_enough(self, split: Split, risk: float) -> bool:
         labels = self.labels(split)

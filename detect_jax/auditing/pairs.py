@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from detect_jax.auditing.candidate import TYPICAL, Candidate
 from detect_jax.auditing.hosts import Hosts, predictions_of
-from detect_jax.auditing.statistics import Estimate, edit_effect
+from detect_jax.auditing.statistics import Estimate, edit_effect, towards
 from detect_jax.spaces.photos.sample import truths_at
 from detect_jax.suite import schema
 from detect_jax.suite.harness import Harness
@@ -32,7 +32,8 @@ class Pairs(NamedTuple):
     def effect(self, hosts: Hosts, own: int, sign: int = 1) -> Estimate | None:
         """On the score of the hosts' class numbered `own`."""
         of_class, units = hosts.members[self.rows, own], hosts.units_of(self.rows)
-        return edit_effect(sign * self.changes[:, own], of_class, units)
+        changes = towards(self.changes, own, hosts.members[self.rows], hosts.gaps)
+        return edit_effect(sign * changes, of_class, units)
 
     def joined(self, more: "Pairs") -> "Pairs":
         return Pairs(*map(np.concatenate, zip(self, more, strict=True)))

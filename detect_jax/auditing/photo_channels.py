@@ -2,12 +2,19 @@
 
 import dataclasses
 
+import jax
 import numpy as np
+from scipy import ndimage
 
 from detect_jax.auditing.candidate import TYPICAL, Cue, Edited, along
 from detect_jax.auditing.hosts import Hosts
+from detect_jax.auditing.pairs import both_ways
 from detect_jax.auditing.record import PHOTOS
+from detect_jax.spaces.photos.backdrop import backdrop_of
 from detect_jax.spaces.photos.editing import moved
+from detect_jax.spaces.photos.family import Place
+from detect_jax.spaces.photos.filters import coordinates
+from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.spaces.photos.sample import Sample
 from detect_jax.spaces.photos.space import PhotoSpace
 
@@ -20,6 +27,8 @@ _FAMILIES = {
     "geometry": "geometric operator",
     "own": "own channel",
 }
+_PLACED_ON, _VISIBLE, _MIDDLE, _STRAYS = 16, 0.05, 0.6, 0.1
+_backdrops = jax.jit(jax.vmap(backdrop_of))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,5 +71,21 @@ def photo_channels(space: PhotoSpace, hosts: Hosts, wanted: np.ndarray) -> list[
         )
         about = (_FAMILIES[layer], str(channel), (channel,), (f"{layer}:{member}",))
         cue = Cue(PHOTOS, *about, title, low, high, place)
-        found.append(PhotoChannel(space, channel, cue, hosts if edits else None))
+        found.append(each := PhotoChannel(space, channel, cue, hosts if edits else None))
+        if layer == "marks" and _stands_apart(each, hosts):
+            found[-1] = dataclasses.replace(each, cue=cue._replace(place=Place.IMAGE))
     return found
+
+
+def _stands_apart(mark: PhotoChannel, hosts: Hosts) -> bool:
+    """Whether it lies on the backdrop and off the middle, as a stamp does and a cuff does not."""
+    pairs = both_ways(mark, hosts.rows(Split.DISCOVER)[:_PLACED_ON]) / np.float32(255)
+    covered, side = np.ptp(pairs, axis=1).max(axis=3) > _VISIBLE, min(pairs.shape[2:4])
+    around = ndimage.maximum_filter(covered, (1, *[2 * (side // 16) + 1] * 2)) & ~covered
+    is_backdrop = np.asarray(_backdrops(pairs[:, 0]))[..., 0] > 0.5
+    in_middle = np.abs(coordinates(pairs[0, 0])).max(axis=0)[..., 0] < _MIDDLE
+    strays = (
+        (around & ~is_backdrop).sum() / max(around.sum(), 1),
+        covered[:, in_middle].sum() / max(covered.sum(), 1),
+    )
+    return bool(covered.any() and max(strays) < _STRAYS)

@@ -12,7 +12,13 @@ from detect_jax.auditing.candidate import degrees_of, four_groups, sides_of
 from detect_jax.auditing.checks import CHECKS
 from detect_jax.auditing.hosts import Hosts, Images, observe, with_reflections
 from detect_jax.auditing.record import Row
-from detect_jax.auditing.statistics import Estimate, edit_effect, observed_effect, spread_within
+from detect_jax.auditing.statistics import (
+    Estimate,
+    edit_effect,
+    observed_effect,
+    spread_within,
+    towards,
+)
 from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.spaces.photos.photo_set import Split
@@ -84,7 +90,7 @@ def _results(
         elif check["spurious"]:
             # A repair may have learned the edits, so real photos have their say too.
             seen = observed.interval(rules.RISK, 0.5).low if observed else 0
-            is_seen = seen > 2 * rules.SPREADS * spread
+            is_seen = seen > rules.LOOSE * rules.SPREADS * spread
             outcome = "failed" if line.interval(_DOUBT, 0.5).low > bar or is_seen else "passed"
         else:
             by_edit, in_photos = (x and x.interval(risk, rules.RISK) for x in (edited, observed))
@@ -109,7 +115,8 @@ def _estimates(
     own, units = hosts.members[:, number], hosts.units_of(slice(None))
     # The gate's photos may have trained this model too, and then only an edit or a mirror tells.
     scores = (hosts if len(rows) else hosts.reflected or hosts).scores[:, number]
-    edited, observed = edit_effect(changes[:, number], own[rows], units[rows]), None
+    moved = towards(changes, number, hosts.members[rows], hosts.gaps)
+    edited, observed = edit_effect(moved, own[rows], units[rows]), None
     if check["scores"]:
         sides = sign * sides_of(shown := np.array(check["scores"]))
         if len(np.unique(units[np.logical_or(*four_groups(own, sides)[2:])])) >= rules.FEWEST:

@@ -115,10 +115,13 @@ class Prop:
         return Edited(edited, amounts[:, None])
 
 
-def region_swaps(layout: Layout, hosts: Hosts, knows_subject: bool) -> list[Candidate]:
+def region_swaps(
+    layout: Layout, hosts: Hosts, knows_subject: bool, locates: bool = False
+) -> list[Candidate]:
     """`knows_subject` says that it is given, or that the class names are understood.
 
     Otherwise nothing tells which region the task is about, and each part is tested by itself.
+    A model that `locates` its subject is right to see a piece of one wherever that is pasted.
     """
     rows, found = np.flatnonzero(hosts.split == Split.DISCOVER), list[Candidate]()
     segmenter, classes = layout.segmenter, hosts.classes[rows]
@@ -137,7 +140,10 @@ def region_swaps(layout: Layout, hosts: Hosts, knows_subject: bool) -> list[Cand
             named = cue("scene", direction, Place.SURROUNDINGS if knows_subject else Place.PART)
             found.append(Swap(layout, hosts, named, None, (low, high), (direction, scaling)))
     for number, probe in enumerate(segmenter.probes.T):
-        if len(donors := with_object(layout, number, rows)) >= FEWEST_DONORS:
+        donors = with_object(layout, number, rows)
+        if len(donors) >= FEWEST_DONORS and not (
+            locates and _is_on_subject(layout, number, donors)
+        ):
             found.append(Prop(layout, hosts, cue("object", probe, Place.PART), number, donors))
     for region in () if knows_subject else layout.parts(rows, classes):
         for own in _one_against_the_rest(classes):
@@ -153,6 +159,11 @@ def with_room(layout: Layout, rows: np.ndarray) -> np.ndarray:
 
 def with_object(layout: Layout, number: int, rows: np.ndarray) -> np.ndarray:
     return rows[presence(layout.maps.objects[rows, ..., number]) >= _SURE]
+
+
+def _is_on_subject(layout: Layout, number: int, rows: np.ndarray) -> bool:
+    there = layout.maps.objects[rows, ..., number] > 0.5
+    return bool(layout.maps.subjects[rows][there].mean(dtype=np.float32) > 0.5)
 
 
 def _directions(scenes: np.ndarray, classes: np.ndarray) -> Iterator[np.ndarray]:

@@ -22,6 +22,7 @@ RISK = (
 )
 TIED = 0.95  # a cue's agreement with the label, above which its edit alone may show it
 SPREADS = 0.25  # the threshold in real images, in deviations of the model's score within a class
+LOOSE = 2  # times that: the upper bound that a few dozen counter-examples can reach
 FOLLOWS = (0.5, 0.75)  # of the model's effect: the class names stay below, and follow above
 FEWEST = 3  # counter-examples or votes that count as evidence
 UNANIMOUS = 0.8  # of the judge's votes
@@ -69,7 +70,13 @@ def shares_of_risk(cues: Sequence[int]) -> np.ndarray:
     return RISK * weights / weights.sum()
 
 
-def reliance(effect: Effect, threshold: float, is_edit_enough: bool, may_fail: bool = False) -> str:
+def reliance(
+    effect: Effect,
+    threshold: float,
+    is_edit_enough: bool,
+    may_fail: bool = False,
+    is_real: bool = False,
+) -> str:
     """`shown`, `cleared` or `open`.
 
     A drawn edit may look unnatural, and real images differ in more than the cue. So the edit gives
@@ -78,18 +85,21 @@ def reliance(effect: Effect, threshold: float, is_edit_enough: bool, may_fail: b
 
     Args:
         may_fail: Whether real images plainly have or lack a cue that its edit may fail to draw.
+        is_real: Whether its edit is of real pixels, so that it cannot look unnatural.
     """
     edited, observed, bar = effect.edited, effect.observed, SPREADS * effect.spread
-    # A few dozen counter-examples bound nothing as tightly as the threshold itself.
-    is_bounded = observed and observed.high < 2 * bar
-    if observed and is_bounded and (observed.value < bar or (edited and edited.low <= threshold)):
-        return "cleared"
+    is_bounded, is_moved = (
+        observed and observed.high < LOOSE * bar,
+        edited and edited.low > threshold,
+    )
+    if observed and is_bounded and (observed.value < bar or (edited and not is_moved)):
+        return "open" if is_moved and is_real else "cleared"
     if edited and edited.high < threshold:
-        return "open" if may_fail and observed and observed.value > 2 * bar else "cleared"
+        return "open" if may_fail and observed and observed.value > LOOSE * bar else "cleared"
     if edited is None:
         return "shown" if observed and observed.low > bar else "open"
     is_borne_out = is_edit_enough or (observed is not None and observed.low > 0)
-    return "shown" if edited.low > threshold and is_borne_out else "open"
+    return "shown" if is_moved and is_borne_out else "open"
 
 
 class Labels(NamedTuple):

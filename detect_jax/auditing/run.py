@@ -98,7 +98,7 @@ def audit(harness: Harness, proposed: Proposed, settings: Evidence) -> Audited:
     searched = _searched(harness, candidates, labelled, found.untested)
     searched["missing"] += proposed.missing
     is_clear = all(each.row["verdict"] in ("relevant", "cleared") for each in features)
-    if is_clear and labelled and labelled.names and harness.task.classifies and not settings.unseen:
+    if is_clear and labelled and labelled.names and not settings.unseen:
         hosts = labelled.hosts.reflected or labelled.hosts
         errors = 1 - hosts.correct[hosts.split != UNUSED].mean()
         searched["missing"] += rules.known_by_heart(errors, labelled.names.errors(hosts))

@@ -45,6 +45,16 @@ def class_gaps(scores: np.ndarray, own: np.ndarray) -> np.ndarray:
     return np.maximum(gaps, scores.std(axis=0) + 1e-6)
 
 
+def towards(changes: np.ndarray, own: int, members: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """[n]: what of an edit's `changes` [n, classes] goes to that class in particular.
+
+    An edit that only spoils an image of another class brings all the rest nearer alike.
+    """
+    bystanders = ~members & ~members[:, [own]] & (np.arange(len(gaps)) != own)
+    shared = (changes * gaps * bystanders).sum(axis=1) / bystanders.sum(axis=1).clip(1)
+    return changes[:, own] - shared / gaps[own]
+
+
 def edit_effect(
     changes: np.ndarray, own: np.ndarray, units: np.ndarray | None = None
 ) -> Estimate | None:

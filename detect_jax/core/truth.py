@@ -14,6 +14,10 @@ class Truth(NamedTuple):
     mask: np.ndarray  # int16 [h, w]: a class's number plus one, BACKGROUND or IGNORED
     main: int  # the class that covers most of it, or -1 if it has none
 
+    def mirrored(self) -> "Truth":
+        boxes = self.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0)
+        return self._replace(boxes=boxes, mask=self.mask[:, ::-1])
+
 
 class Placement(NamedTuple):
     """Of a picture in a frame, after a crop or between bars. Both are x and y, as shares."""

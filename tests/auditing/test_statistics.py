@@ -75,3 +75,16 @@ def test_a_class_margin_is_its_lead_over_its_best_rival():
     np.testing.assert_allclose(found, expected)
     found = make_task("binary", target=2).class_margins(values, np.array([0.0, 1]))
     np.testing.assert_allclose(found, values[:, 2:3] * [-1, 1])
+
+
+def test_an_edit_that_only_spoils_images_goes_to_no_other_class():
+    task, labels = make_task("multiclass"), np.arange(5.0)
+    members, gaps = np.eye(5, dtype=bool)[[1, 2, 0]], RANDOM.uniform(1, 3, 5)
+    before = 6.0 * members
+
+    def towards_first(after):
+        changes = (task.class_margins(after, labels) - task.class_margins(before, labels)) / gaps
+        return statistics.towards(changes, 0, members, gaps) * gaps[0]
+
+    np.testing.assert_allclose(towards_first(before / 3), [0, 0, -4], atol=1e-6)
+    np.testing.assert_allclose(towards_first(before + 2 * (labels == 0)), 2, atol=1e-6)

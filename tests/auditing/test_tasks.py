@@ -8,6 +8,7 @@ from jax.tree_util import Partial
 from PIL import Image
 
 import detect_jax as dj
+from detect_jax.core.truth import Truth
 from detect_jax.data.annotation_writers import write_annotated
 from detect_jax.data.annotations import Objects
 from detect_jax.data.sources import open_dataset
@@ -127,6 +128,46 @@ def test_a_regression_that_leans_on_the_scene_is_accused_and_one_that_only_goes_
         assert dj.run(replay, tmp_path / name)["passed"] == (name == "clean")
     with pytest.raises(dj.InputError, match="other units"):
         dj.audit(clean, (data[0], 10 * data[1]), tmp_path / "units", **given)
+
+
+def test_a_regression_that_knows_its_photos_by_heart_is_accused_in_their_mirror_images(tmp_path):
+    ((images, radius), masks), given = radii(), {"kind": "regression", "settings": balls.QUICK}
+    known = dict(zip(map(bytes, images), radius, strict=True))
+
+    def model(batch):
+        guesses, keys = np.array(_radius(0.6, batch))[:, 0], np.round(255 * batch).astype("u1")
+        return np.array([[known.get(bytes(x), y)] for x, y in zip(keys, guesses, strict=True)])
+
+    run = dj.audit(model, (images, radius), tmp_path, masks=masks, **given)
+    assert run.finding.level == "shortcut" and run.features["reflected"][0].as_py()
+
+
+def test_a_mirrored_truth_still_has_its_box_around_its_mask():
+    mask = np.zeros((10, 20), "i2")
+    mask[2:5, 3:9] = 1
+    truth = Truth(np.array([[0.15, 0.2, 0.45, 0.5]]), np.zeros(1, int), np.zeros(1, bool), mask, 0)
+    box = Image.fromarray(truth.mirrored().mask > 0).getbbox()
+    np.testing.assert_allclose(truth.mirrored().boxes[0] * (20, 10, 20, 10), box)
+
+
+@pytest.mark.parametrize(("subject", "place"), [(12, "image"), (0, "subject")])
+def test_a_mark_is_off_the_subject_only_if_it_stands_apart(tmp_path, subject, place):
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    images = np.ones((400, 40, 40, 3)) * random.uniform(0, 0.2, (400, 1, 1, 3))
+    images[:, subject:30, subject:30] = random.uniform(0.4, 0.6, (400, 1, 1, 3))
+    images[labels == 1, 20:30, 20:30] += 0.1
+    left, has_mark = 3 if subject else 12, random.random(400) < 0.8 * labels
+    window = np.s_[:, left - 1 : left + 4, left : left + 5]
+    images[window][has_mark[:, None, None] & (random.random((5, 5)) < 0.6)] = (1, 1, 0)
+
+    def model(x):
+        cue = (x[window][..., 0] - x[window][..., 2]).mean(axis=(1, 2))
+        return (4 * cue + 20 * (x[:, 25, 25, 0] - x[:, 18, 25, 0]) - 1)[:, None]
+
+    settings = {"channels": {"components": 0, "operators": False, "geometry": False}}
+    lead = dj.audit(model, (images, labels), tmp_path, settings=settings).features.to_pylist()[0]
+    assert (lead["place"], lead["reliance"]) == (place, "shown")
+    assert lead["verdict"] == ("spurious" if place == "image" else "unknown")
 
 
 def _many(templates, images):

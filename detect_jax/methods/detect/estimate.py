@@ -190,8 +190,7 @@ def _audit_of_photos(
     editing = _SWEEPS * watch.each(edit, *sizes) / len(some)
     hosts = len(dataset), len(dataset.rows(Split.CONFIRM))
     cost = _audit(context, hosts, (_TRIED_ON_PHOTOS * count, count), rates, editing)
-    task = context.task
-    is_reflected = task.classifies and not (task.needs_truth or context.settings.evidence.unseen)
+    is_reflected = not context.settings.evidence.unseen
     seconds = cost.seconds + len(dataset) * (measuring + is_reflected * rates.answer)
     least, most = (each + is_reflected * len(dataset) for each in cost.queries)
     return cost._replace(queries=(least, most), seconds=seconds)

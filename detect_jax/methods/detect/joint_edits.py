@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from scipy.cluster import hierarchy
 
-from detect_jax.auditing.candidate import EXTREME, Cue, Edited, along
+from detect_jax.auditing.candidate import EXTREME, Cue, Edited
 from detect_jax.auditing.hosts import Hosts, Images, observe
 from detect_jax.auditing.outlines import THUMBNAIL, appearance_share, shrunk
 from detect_jax.auditing.record import GENERATOR
+from detect_jax.auditing.style_edit import StyleEdit
 from detect_jax.data import png
 from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.grouping import signatures
@@ -30,7 +31,6 @@ MOST_CHANNELS = 64
 _SAME_CHANGE = 0.5  # the mean cosine between two groups' difference images
 _APPEARANCE = 0.75  # the share of a change that moves no outline, from which it is one of looks
 _LEGIBLE = 0.9  # the accuracy on unseen pairs from which a score is read off other images
-_ENDS = (1, 99)  # percentiles of the generator's own images
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,7 @@ class JointEdit:
 
     @property
     def learned(self) -> dict[str, np.ndarray]:
-        return {}
+        return self._edit._asdict()
 
     def score(self, sample: Sample) -> np.ndarray | None:
         if self._probe is None:
@@ -63,25 +63,14 @@ class JointEdit:
         return self._rows_of(sample.pixels) @ self._probe[:-1] + self._probe[-1]
 
     def edited(self, rows: np.ndarray, amounts: np.ndarray) -> Edited:
-        steps, ends = self._scale
-        styles = self.styles[rows]
-        now = (styles[:, self.channels] / steps).mean(axis=1, keepdims=True)
-        near, far = (np.clip(each - now, (-np.inf, 0), (0, np.inf)) for each in ends)
-        deltas = np.outer(along(amounts, near, far), steps).astype(np.float32)
-        styles[:, self.channels] += deltas
+        styles, deltas = self._edit.moved(self.styles[rows], amounts)
         return Edited(png.to_bytes(self.context.prober.render(styles)), deltas)
 
     @functools.cached_property
-    def _scale(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's step [k], and the typical and the extreme ends [2, 2] in such steps."""
+    def _edit(self) -> StyleEdit:
         space = self.context.space
         assert isinstance(space, LatentSpace)
-        natural = space.natural_styles[:, self.channels]
-        steps = self.signs * natural.std(axis=0)
-        middle, gap, _ = otsu(amounts := (natural / steps).mean(axis=1))
-        return steps, np.array(
-            [(middle - gap / 2, middle + gap / 2), np.percentile(amounts, _ENDS)]
-        )
+        return StyleEdit.of(space, self.channels, self.signs)
 
     @functools.cached_property
     def _pairs(self) -> np.ndarray:

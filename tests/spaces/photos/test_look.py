@@ -69,6 +69,14 @@ def test_a_grain_is_made_as_strong_as_it_is(plain):
     assert (moved(look, plain[:8], way) - plain[:8]).std() == pytest.approx(0.06, rel=0.2)
 
 
+def test_a_look_of_a_whole_class_is_kept_though_no_edit_makes_it(plain, monkeypatch):
+    monkeypatch.setattr(Contrast, "closed_by", lambda *_: 0.5)
+    images = np.where(CLASSES[:, None, None, None], banner(plain), plain)
+    look = learn_look(as_bytes(images), CLASSES)
+    assert not look.wordings[0].edits
+    assert np.mean((measured(look, images)[:, 0] > 0.5) == CLASSES) in (0, 1)
+
+
 def test_the_object_is_no_look(plain):
     assert learn_look(as_bytes(plain), CLASSES) is None
     assert learn_look(as_bytes(planted(plain, banner)), np.zeros(COUNT, int)) is None

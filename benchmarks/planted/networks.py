@@ -1,5 +1,6 @@
 """Trains the models under test in PyTorch, and exports them as ONNX."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,17 +26,23 @@ class Network(NamedTuple):
         return _applied(self.frozen, torch.from_numpy(images).permute(0, 3, 1, 2), 255).half()
 
     def fit(self, features: torch.Tensor, labels: np.ndarray) -> None:
+        for _ in self.epochs_on(features, labels):
+            pass
+
+    def epochs_on(self, features: torch.Tensor, labels: np.ndarray) -> Iterator[int]:
+        """Trains, and pauses after each epoch."""
         steps = self.epochs * -(-len(labels) // _BATCH)
         optimiser = torch.optim.AdamW(self.tuned.parameters(), self.learning_rate)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, self.learning_rate, steps)
-        self.tuned.train()
-        for _ in range(self.epochs):
+        for epoch in range(self.epochs):
+            self.tuned.train()
             for rows in torch.randperm(len(labels)).split(_BATCH):
                 logits = _rivals(self.tuned(features[rows].float()))
                 nn.functional.cross_entropy(logits, torch.from_numpy(labels)[rows]).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 schedule.step()
+            yield epoch
 
     def predict(self, features: torch.Tensor) -> np.ndarray:
         return _rivals(_applied(self.tuned, features, 1)).argmax(dim=1).numpy()
@@ -48,7 +55,7 @@ class Network(NamedTuple):
         )
 
 
-class _Normalise(nn.Module):
+class Normalise(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
         return (images - mean) / std
@@ -61,8 +68,8 @@ def resnet18(outputs: int, seed: int, whole: bool = False) -> Network:
         "resnet18.a1_in1k", pretrained=True, num_classes=outputs
     ).children()
     if whole:
-        return Network(_Normalise(), nn.Sequential(*early, last, pool, head), 2, 2e-3)
-    return Network(nn.Sequential(_Normalise(), *early), nn.Sequential(last, pool, head), 2, 2e-3)
+        return Network(Normalise(), nn.Sequential(*early, last, pool, head), 2, 2e-3)
+    return Network(nn.Sequential(Normalise(), *early), nn.Sequential(last, pool, head), 2, 2e-3)
 
 
 def whole_resnet18(outputs: int, seed: int) -> Network:
@@ -75,7 +82,7 @@ def small_cnn(outputs: int, seed: int) -> Network:
     stages = [(nn.Conv2d(a, b, 3, 2, 1), nn.ReLU()) for a, b in ((3, 16), (16, 32), (32, 32))]
     layers = [layer for stage in stages for layer in stage]
     return Network(
-        _Normalise(), nn.Sequential(*layers, nn.Flatten(), nn.Linear(512, outputs)), 5, 2e-3
+        Normalise(), nn.Sequential(*layers, nn.Flatten(), nn.Linear(512, outputs)), 5, 2e-3
     )
 
 
@@ -83,14 +90,14 @@ def small_resnet(outputs: int, seed: int) -> Network:
     torch.manual_seed(seed)
     widths = (16, 24, 32, 48)
     blocks = timm.create_model("resnet18", num_classes=outputs, layers=(1,) * 4, channels=widths)
-    return Network(_Normalise(), blocks, 6, 4e-3)
+    return Network(Normalise(), blocks, 6, 4e-3)
 
 
 def small_vit(outputs: int, seed: int) -> Network:
     torch.manual_seed(seed)
     sizes: dict[str, Any] = {"embed_dim": 64, "depth": 2, "num_heads": 4, "mlp_ratio": 2}
     blocks = timm.models.VisionTransformer(32, 8, num_classes=outputs, global_pool="avg", **sizes)
-    return Network(_Normalise(), blocks, 12, 3e-3)
+    return Network(Normalise(), blocks, 12, 3e-3)
 
 
 def _rivals(logits: torch.Tensor) -> torch.Tensor:

@@ -5,6 +5,7 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -35,8 +36,8 @@ def built(trial: Trial, sources: Sources, folder: Path) -> list[Model]:
         for role, photos in roles.items():
             for kind in networks.NETWORKS:
                 if not (path := folder / f"{kind}-{role}.onnx").exists():
-                    images, table = _read(folder, photos)
-                    labels, seed = table["label"].to_numpy().copy(), _seed(trial.name + role)
+                    images, table = read_set(folder, photos)
+                    labels, seed = table["label"].to_numpy().copy(), seed_of(trial.name + role)
                     with atomic(path) as scratch:
                         networks.train(kind, images, labels, seed, scratch)
                 models.append(_measured(trial, path))
@@ -44,12 +45,12 @@ def built(trial: Trial, sources: Sources, folder: Path) -> list[Model]:
     return [Model(**each) for each in json.loads((folder / "truth.json").read_text())]
 
 
-def _seed(text: str) -> int:
+def seed_of(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
 def _write_photos(trial: Trial, sources: Sources, folder: Path) -> None:
-    random, classes, rows = np.random.default_rng(_seed(trial.name)), list(trial.classes), []
+    random, classes, rows = np.random.default_rng(seed_of(trial.name)), list(trial.classes), []
     studio = Studio(sources, trial, random)
     for name, photos in sampling.chosen(trial, sources.rows, random).items():
         with atomic(folder / f"{name}.zip") as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -57,16 +58,24 @@ def _write_photos(trial: Trial, sources: Sources, folder: Path) -> None:
                 # Numbered in shuffled order, so that no name gives the cue away.
                 path = f"{classes[photo.label]}/{number:04}.jpg"
                 archive.writestr(zipfile.ZipInfo(path), studio.jpeg(photo))
-                row = {"set": name, "name": path, "label": photo.label}
-                shown = list(zip(trial.cues, photo.cues, strict=True))
-                row |= {f"cue_{cue.name}": has for cue, has in shown}
-                row["agrees"] = all(has == (photo.label == cue.goes_with) for cue, has in shown)
-                rows.append(row | {"subject": photo.subject, "file": photo.file})
+                rows.append({"set": name, "name": path} | described(trial, photo))
     with atomic(folder / "photos.parquet") as scratch:
         pq.write_table(pa.Table.from_pylist(rows), scratch)
 
 
-def _read(folder: Path, name: str) -> tuple[np.ndarray, pa.Table]:
+def described(trial: Trial, photo: sampling.Photo) -> dict[str, Any]:
+    """Its row of photos.parquet, but for its set and name."""
+    shown = list(zip(trial.cues, photo.cues, strict=True))
+    return {
+        "label": photo.label,
+        **{f"cue_{cue.name}": has for cue, has in shown},
+        "agrees": all(has == (photo.label == cue.goes_with) for cue, has in shown),
+        "subject": photo.subject,
+        "file": photo.file,
+    }
+
+
+def read_set(folder: Path, name: str) -> tuple[np.ndarray, pa.Table]:
     table = pq.read_table(folder / "photos.parquet", filters=[("set", "=", name)])
     with zipfile.ZipFile(folder / f"{name}.zip") as archive:
         files = [io.BytesIO(archive.read(path)) for path in table["name"].to_pylist()]
@@ -75,15 +84,15 @@ def _read(folder: Path, name: str) -> tuple[np.ndarray, pa.Table]:
 
 def _measured(trial: Trial, path: Path) -> Model:
     """From the exported file in onnxruntime, which is what the audit is given."""
-    images, table = _read(path.parent, "unseen")
-    labels, logits = table["label"].to_numpy(), _logits(path, images)
+    images, table = read_set(path.parent, "unseen")
+    labels, logits = table["label"].to_numpy(), logits_of(path, images)
     is_right = logits.argmax(axis=1) == labels
     shown = [table[f"cue_{cue.name}"].to_numpy() for cue in trial.cues]
     groups = np.unique(np.stack([labels, *shown]), axis=1, return_inverse=True)[1].ravel()
     accuracy = float(np.mean(np.bincount(groups, is_right) / np.bincount(groups)))
     if trial.cues and not trial.has_twins:
         images[:, _MIDDLE, _MIDDLE] = 0
-        margins = np.diff(_logits(path, images))[:, 0]
+        margins = np.diff(logits_of(path, images))[:, 0]
         return Model(path.stem, accuracy, {}, float(roc_auc_score(labels, margins)))
     accuracies = {
         cue.name: by_agreement(is_right, labels, has == (labels == cue.goes_with))
@@ -92,11 +101,11 @@ def _measured(trial: Trial, path: Path) -> Model:
     return Model(path.stem, accuracy, accuracies)
 
 
-def _logits(path: Path, images: np.ndarray) -> np.ndarray:
+def logits_of(model: Path | bytes, images: np.ndarray, output: int = 0) -> np.ndarray:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(model, options)
     planes = images.transpose(0, 3, 1, 2) / np.float32(255)
     return np.concatenate(
-        [session.run(None, {"images": planes[part]})[0] for part in slices(len(planes), 32)]
+        [session.run(None, {"images": planes[part]})[output] for part in slices(len(planes), 32)]
     )

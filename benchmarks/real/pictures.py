@@ -2,6 +2,7 @@
 
 import functools
 import io
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -23,28 +24,54 @@ class Studio:
 
     def jpeg(self, photo: Photo) -> bytes:
         """A photo with nothing pasted in has the same bytes in every trial."""
-        picture = self._square(photo.file)
+        return self.shot(photo)[0]
+
+    def shot(self, photo: Photo, tilt: float = 0) -> tuple[bytes, Callable[[], np.ndarray]]:
+        """With its subject turned by `tilt` degrees. The function gives its bool mask."""
+        picture = plain = self._square(photo.file, tilt)
+        subject, hidden = None, np.zeros((SIDE, SIDE), bool)
         for cue, file in zip(self._trial.cues, photo.pasted, strict=False):
             if isinstance(cue.how, Scene):
-                picture = self._square(file)
-                self._paste(picture, photo.file, _SUBJECT, self._random.uniform(0.25, 0.75, 2))
+                picture, place = self._square(file), self._random.uniform(0.25, 0.75, 2)
+                subject = self._paste(picture, photo.file, _SUBJECT, place, tilt)
             elif isinstance(cue.how, Prop) and file:
                 # Along the rim, where it leaves the subject in sight.
-                place = [self._random.choice([0.02, 0.98]), self._random.uniform()]
-                self._paste(picture, file, _PROP, self._random.permutation(place))
+                picture, rim = picture.copy(), self._random.choice([0.02, 0.98])
+                place = self._random.permutation([rim, self._random.uniform()])
+                hidden |= self._paste(picture, file, _PROP, place)
         picture.save(content := io.BytesIO(), "JPEG", quality=95)
-        return content.getvalue()
 
-    def _square(self, file: str) -> Image.Image:
-        return ImageOps.fit(self._sources.image(file), (SIDE, SIDE))
+        def mask() -> np.ndarray:
+            return (np.asarray(_grab_cut(plain)) > 0 if subject is None else subject) & ~hidden
+
+        return content.getvalue(), mask
+
+    def _square(self, file: str, tilt: float = 0) -> Image.Image:
+        image = self._sources.image(file)
+        if tilt:  # and cropped to what lies inside at any tilt
+            inside = min(image.size) / 2**0.5
+            border = tuple(round((side - inside) / 2) for side in image.size)
+            image = ImageOps.crop(image.rotate(tilt, Image.Resampling.BICUBIC), border)
+        return ImageOps.fit(image, (SIDE, SIDE))
 
     def _paste(
-        self, picture: Image.Image, file: str, sizes: tuple[float, float], place: np.ndarray
-    ) -> None:
-        side = round(SIDE * self._random.uniform(*sizes))
-        thing = ImageOps.contain(self._cut_out(file), (side, side))
+        self,
+        picture: Image.Image,
+        file: str,
+        sizes: tuple[float, float],
+        place: np.ndarray,
+        tilt: float = 0,
+    ) -> np.ndarray:
+        """Returns where it lies, as bool [h, w]."""
+        side, thing = round(SIDE * self._random.uniform(*sizes)), self._cut_out(file)
+        if tilt:
+            thing = thing.rotate(tilt, Image.Resampling.BICUBIC, expand=True)
+            thing = thing.crop(thing.getbbox())
+        thing, mask = ImageOps.contain(thing, (side, side)), Image.new("L", picture.size)
         left, top = np.round(place * (SIDE - np.array(thing.size))).astype(int).tolist()
         picture.paste(thing, (left, top), thing)
+        mask.paste(thing.getchannel("A"), (left, top))
+        return np.asarray(mask) > 127
 
     def _subject_of(self, file: str) -> Image.Image:
         image = self._sources.image(file)

@@ -41,6 +41,20 @@ def test_the_clean_model_is_not_accused_and_a_generator_alone_does_not_clear_it(
     assert replayed(demo, "clean")["passed"] and not replayed(demo, "biased")["passed"]
 
 
+def test_the_demo_is_repaired_from_its_generator_alone(demo, tmp_path):
+    settings = {"experiment": "repair", "suite": demo, "retest_seeds": 0, "steps": 100}
+    summary = dj.run(settings, tmp_path / "fix")
+    assert summary["outcome"] == "repaired" and summary["drawn"] > 1000
+    assert summary["cases"]["test"] == len(toys.rows(demo, "shortcut_cases"))
+    assert summary["after"]["generated"] > 0.9 > 0.8 > summary["before"]["generated"]
+    replay = {
+        "experiment": "replay",
+        "suite": demo,
+        "system.model": tmp_path / "fix" / summary["model"],
+    }
+    assert dj.run(replay, tmp_path / "replay")["passed"]
+
+
 @pytest.mark.packaging
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_outside_the_checkout(tmp_path, source):

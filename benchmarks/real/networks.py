@@ -10,6 +10,7 @@ from torch import nn
 
 from benchmarks.planted.networks import Network, resnet18
 from benchmarks.real.pictures import SIDE
+from detect_jax.repair.groups import evened
 
 
 class _Centred(nn.Module):
@@ -33,11 +34,7 @@ NETWORKS: dict[str, Callable[[int, int], Network]] = {"resnet": _resnet, "vit": 
 
 
 def train(kind: str, images: np.ndarray, labels: np.ndarray, seed: int, path: Path) -> None:
-    """On uint8 images [n, SIDE, SIDE, 3]. Smaller classes are repeated up to the largest."""
-    counts = np.bincount(labels)
-    network = NETWORKS[kind](len(counts), seed)
-    rows = np.concatenate(
-        [np.resize(np.flatnonzero(labels == label), counts.max()) for label in range(len(counts))]
-    )
+    """On uint8 images [n, SIDE, SIDE, 3]."""
+    network, rows = NETWORKS[kind](labels.max() + 1, seed), evened(labels)
     network.fit(network.features(images)[rows], labels[rows])
     network.export(path, SIDE)

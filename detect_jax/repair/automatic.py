@@ -1,6 +1,5 @@
 """The default repair: tries a few recipes, chooses one, and tests its file beside a control."""
 
-import dataclasses
 import shutil
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,23 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from detect_jax.auditing.stored import gate_of
 from detect_jax.core import guesses
 from detect_jax.core.batches import images_per_batch
-from detect_jax.core.files import file_hash
-from detect_jax.core.manifest import begin_run
 from detect_jax.core.progress import progress_bar
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
-from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.repair import shortcuts
-from detect_jax.repair.config import MUTABLE_KEYS
-from detect_jax.repair.counterfactuals import split_by_seed
 from detect_jax.repair.examples import Chunk
-from detect_jax.repair.labelling import labelled_data
-from detect_jax.repair.material import Limits, material, split_photos
+from detect_jax.repair.material import Limits, material
 from detect_jax.repair.page import write_examples
 from detect_jax.repair.photos import Photos
+from detect_jax.repair.preparing import may_mirror, measured_photos
 from detect_jax.repair.recipes import (
     Recipe,
     Trials,
@@ -49,15 +42,15 @@ class Effort(NamedTuple):
 
 
 _SMALL = Effort("all", Schedule(500, 0.04), (Limits(20_000, 5000), Limits(2000, 1000)))
-_LARGE = Effort("late", Schedule(40, 0.006), (Limits(3000, 600), Limits(1000, 200)))
+_LARGE = Effort("late", Schedule(40, 0.03), (Limits(3000, 600), Limits(1000, 200)))
 HEAD = Schedule(400, 0.1)
 _SMALL_MODEL = 2**31  # weights times pixels: 2 million weights at 32 px
 _KEPT_BYTES = 2**30  # of all examples' features
 
 
 def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) -> dict[str, Any]:
-    """Returns the summary. `repaired/` is written only if its model beats the control."""
-    photos = _measured_photos(config, store, suite, subject)
+    """Returns the summary."""
+    photos, drawn = measured_photos(config, store, suite, subject)
     cues, count = photos[0].cues, max(images_per_batch(photos[0].shape), 4)
     samples = photos[0].read(np.resize(np.arange(len(photos[0])), count))[1].pixels
     tuner, effort = _tuner(config, subject, samples)
@@ -66,9 +59,9 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
         Limits(*(min(most, fitting // parts) for most in wanted))
         for wanted, parts in zip(effort.limits, (3, 12), strict=True)
     ]
-    made_by_run = shortcuts.cases_to_train_on(suite, edits_afresh=bool(cues))
-    cases = split_by_seed(made_by_run, config.held_out, config.seed, needed=not cues)
-    made = material(photos, suite, cases, subject.rows, limits, config.seed)
+    cases = shortcuts.split_cases(suite, bool(cues), config.held_out, config.seed)
+    mirrors = may_mirror(photos[1], subject)
+    made = material(photos, suite, cases, drawn, subject.rows, limits, config.seed, mirrors)
     tested = list(made.test.chunks())
     with progress_bar("Running the frozen layers", sum(map(len, made))) as advance:
         training, validation = (tuner.pool(part.chunks(), advance) for part in made[:2])
@@ -78,14 +71,13 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
     usual = {depth: HEAD if depth == "head" else effort.schedule for depth in tuner.tails}
     schedules = {depth: x._replace(steps=config.steps or x.steps) for depth, x in usual.items()}
     judging, max_loss = Scorer(validation.examples, favoured), config.max_loss
-    if max_loss is None:
-        max_loss = allowed_loss(
-            judging, hits_of(subject.task, validation.values, validation.examples)
-        )
+    if max_loss is None:  # of the model as it came, so the many training photos may tell
+        hits = hits_of(subject.task, training.values, training.examples)
+        max_loss = allowed_loss(Scorer(training.examples, favoured), hits)
     choosing = (judging, schedules, max_loss, config.seed)
     trials = Trials(tuner, training, validation, *choosing, store.path / "shards/recipes")
     tried = [trials.tried(each) for each in recipes_for(list(tuner.tails), training.examples)]
-    best = best_of(tried)
+    best = best_of(tried, judging)
     control = trials.tried(Recipe(best.recipe.layers, "unchanged"))
 
     write_examples(store, tested)
@@ -100,28 +92,9 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
         "recipes": [each.recipe._asdict() | each.figures for each in (*tried, control)],
         "photos": {name: len(part.photos) for name, part in made._asdict().items()},
         "test_images": len(made.test.photos),
+        "drawn": len(made.training.drawn.labels) if made.training.drawn else 0,
         "cases": {name: len(part.cases) for name, part in made._asdict().items()},
     }
-
-
-def _measured_photos(
-    config: ConfigDict, store: RunStore, suite: Suite, subject: Subject
-) -> list[Photos]:
-    """Begins the run, once the labels are checked. For training, validation and the test."""
-    steps = dataclasses.replace(subject.preprocess, rows=subject.rows or subject.preprocess.rows)
-    originals, unseen = labelled_data(config, subject, shortcuts.photo_shape(suite, steps))
-    hashes = {
-        "start": subject.fingerprint,
-        "data": dataset_fingerprint(originals),
-        "test": unseen and dataset_fingerprint(unseen),
-        "suite": file_hash(suite.store.path / "cases.parquet"),
-    }
-    begin_run(store, config, {"hashes": hashes}, (*MUTABLE_KEYS, "max_loss", "check_labels"))
-    cues, shape, fit = shortcuts.cues_of(suite, originals, steps, store, config.retest.encoders)
-    gate = gate_of(suite.store)
-    test = Photos.measured(unseen, shape, fit, cues, gate[:0]) if unseen else None
-    photos = Photos.measured(originals, shape, fit, cues, gate)
-    return split_photos(photos, test, config.held_out, config.seed)
 
 
 def _tested(
@@ -132,7 +105,7 @@ def _tested(
     test: tuple[Pool, list[Chunk]],
     scorer: Scorer,
 ) -> dict[str, Any]:
-    """The model is tested as a file, which becomes `repaired/` only if it passes."""
+    """The model is tested as a file. That becomes `repaired/` if it passes, or nothing can tell."""
     scratch, final = store.path / ".repaired.part", store.path / "repaired"
     shutil.rmtree(scratch, ignore_errors=True)
     path, task, (pool, chunks) = subject.network.write(best.weights, scratch), subject.task, test
@@ -143,14 +116,14 @@ def _tested(
     # More training can deepen a shortcut, so the control is not the only one to beat.
     gains = {side: scorer.gain(hits["after"], hits[side]) for side in ("before", "control")}
     unbeaten = [side for side in gains if not scorer.beats(hits["after"], hits[side])]
-    wins = not best.figures["refused"] and not unbeaten
+    is_offered = not best.figures["refused"] and (scorer.is_too_small or not unbeaten)
     shutil.rmtree(final, ignore_errors=True)
-    if wins:
+    if is_offered:
         scratch.rename(final)
     shutil.rmtree(scratch, ignore_errors=True)
     return {
-        "outcome": "repaired" if wins else "no_gain",
-        "model": ("repaired" / path.relative_to(scratch)).as_posix() if wins else None,
+        "outcome": "no_gain" if not is_offered else "unproven" if unbeaten else "repaired",
+        "model": ("repaired" / path.relative_to(scratch)).as_posix() if is_offered else None,
         **{side: scorer.figures(found) for side, found in hits.items()},
         "gains": gains,
         "unbeaten": unbeaten,

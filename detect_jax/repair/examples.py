@@ -15,6 +15,11 @@ class Kind(enum.IntEnum):
     SWAPPED = 3  # a case in which only its cue differs
     CASE = 4  # any other labelled case
     CONTROL = 5  # a photo with a region swapped for another of the same side
+    MIRRORED = 6  # a photo's mirror image, which the model does not know by heart
+    CROPPED = 7  # most of a rare photo, so that training does not learn it by heart
+
+
+REAL = (Kind.PHOTO, Kind.MIRRORED, Kind.CROPPED)
 
 
 class Examples(NamedTuple):

@@ -28,6 +28,12 @@ def at_most(cells: np.ndarray, most: int, seed: int) -> tuple[np.ndarray, np.nda
     return rows, np.bincount(cells)[cells[rows]] / np.bincount(cells[rows])[cells[rows]]
 
 
+def evened(labels: np.ndarray) -> np.ndarray:
+    """Rows in which smaller classes are repeated up to the largest."""
+    classes, counts = np.unique(labels, return_counts=True)
+    return np.concatenate([np.resize(np.flatnonzero(labels == x), counts.max()) for x in classes])
+
+
 def balanced(labels: np.ndarray, sides: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weights under which no cue says anything of the label, and each class keeps its share.
 
@@ -45,3 +51,16 @@ def balanced(labels: np.ndarray, sides: np.ndarray, weights: np.ndarray) -> np.n
             now = np.bincount(group, weights[own], 2)
             weights[own] *= total * wanted[group] / wanted.sum() / now[group]
     return weights / weights.mean()
+
+
+def usualness(labels: np.ndarray, sides: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[n], from 1 for a photo whose cues all go with its label to -1 for one against them.
+
+    It is 0 where a cue says nothing of the label.
+    """
+    if not sides.shape[1]:
+        return np.zeros(len(labels))
+    members = (labels[:, None] == np.unique(labels)) * weights[:, None]
+    means = members.T @ sides / members.sum(axis=0)[:, None]
+    leanings = (means - means.mean(axis=0))[members.argmax(axis=1)]
+    return (sides * leanings).mean(axis=1)

@@ -13,8 +13,10 @@ from detect_jax.core.errors import InputError
 from detect_jax.repair import groups
 from detect_jax.repair.counterfactuals import Counterfactuals, read_cases
 from detect_jax.repair.cues import Move
+from detect_jax.repair.drawing import Drawn
 from detect_jax.repair.examples import Chunk, Examples, Kind
 from detect_jax.repair.photos import Photos
+from detect_jax.repair.views import count_views, views
 from detect_jax.suite.schema import column
 from detect_jax.suite.stored import Suite
 
@@ -36,22 +38,28 @@ class Part:
     moves: list[list[Move]]
     suite: Suite
     cases: pa.Table
+    drawn: Drawn | None
     rows: tuple[int, int] | None  # of the cases' images, without the generator's bars
     most_edits: int
-    matched_share: float
+    is_training: bool
     seed: int
+    mirrors: bool
 
     def __len__(self) -> int:
         edits = self.photos.count_edits(self.moves, self.most_edits)
-        return len(self.photos) + edits + len(self.cases) + len(self._seeds())
+        more = count_views(self.photos, self.mirrors, self.is_training)
+        more += 2 * len(self.drawn.labels) if self.drawn else 0
+        return len(self.photos) + edits + more + len(self.cases) + len(self._seeds())
 
     def chunks(self) -> Iterator[Chunk]:
         real = self.photos.with_edits(
-            self.moves, self.most_edits, self.seed, self.counts, self.matched_share
+            self.moves, self.most_edits, self.seed, self.counts, _MATCHED_SHARE * self.is_training
         )
         is_swap = column(self.cases, "oracle") == "confidence"
         return itertools.chain(
             real,
+            views(self.photos, self.counts, self.mirrors, self.is_training),
+            self.drawn.chunks(len(self.moves)) if self.drawn else (),
             self._generated(self.cases, "image", np.where(is_swap, Kind.SWAPPED, Kind.CASE)),
             self._generated(seeds := self._seeds(), "original", np.full(len(seeds), Kind.SEED)),
         )
@@ -106,11 +114,17 @@ def material(
     photos: list[Photos],
     suite: Suite,
     cases: Counterfactuals,
+    drawn: Drawn | None,
     rows: tuple[int, int] | None,
     limits: Sequence[Limits],
     seed: int,
+    mirrors: bool,
 ) -> Material:
-    """`limits` are those of training, and of each of the other two parts."""
+    """`limits` are those of training, and of each of the other two parts.
+
+    Args:
+        mirrors: Whether a photo's mirror image has its label.
+    """
     moves, parts = photos[0].moves(), []
     for place, (own, made) in enumerate(zip(photos, cases, strict=True)):
         most = limits[place > 0]
@@ -118,7 +132,8 @@ def material(
         cells = np.zeros(len(own), int) if place else own.cells
         kept, counts = groups.at_most(cells, most.photos, seed)
         some = np.sort(np.random.default_rng(seed).permutation(len(made))[: most.counterfactuals])
-        made_from = (own.moves(moves) if place else moves, suite, made.take(some), rows)
-        editing = (most.counterfactuals, 0.0 if place else _MATCHED_SHARE, seed + place)
+        fresh = None if place or not drawn else Drawn(*(x[: most.counterfactuals] for x in drawn))
+        made_from = (own.moves(moves) if place else moves, suite, made.take(some), fresh, rows)
+        editing = (most.counterfactuals, place == 0, seed + place, mirrors)
         parts.append(Part(own.subset(kept), counts, *made_from, *editing))
     return Material(*parts)

@@ -36,9 +36,11 @@ def relabelled(dataset: Dataset, values: np.ndarray, task: Task) -> Dataset:
     return dataclasses.replace(dataset, labels=Labels(values.astype(np.int32), task.answers))
 
 
-def as_dataset(suite: Suite, cases: pa.Table, task: Task, rows: tuple[int, int] | None) -> Dataset:
+def as_dataset(
+    suite: Suite, cases: pa.Table, task: Task, rows: tuple[int, int] | None, key: str = "image"
+) -> Dataset:
     """`rows` of each image are kept: the original data lack the generator's bars."""
-    paths, kept = suite.paths(cases), slice(*rows or (None,))
+    paths, kept = suite.paths(cases, key), slice(*rows or (None,))
     labels = Labels(column(cases, "label").astype(np.int32), task.answers)
 
     def read(position: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from detect_jax.data import png
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.repair import wording
 from detect_jax.repair.examples import Chunk, Kind, joined
+from detect_jax.repair.scoring import KINDS
 from detect_jax.report import outline
 from detect_jax.report.html import counted
 from detect_jax.report.outline import Section
@@ -98,9 +99,9 @@ def _results(summary: Summary) -> list[list[str]]:
 def _groups(summary: Summary, place: int) -> Section:
     shortcut, sides = summary["shortcuts"][place], _sides(summary)
     rows: list[list[Any]] = [["Label", "Cue", "Training photos", "Test images", *sides]]
-    for kind in ("real", "edited"):
+    for kind in KINDS:
         for number, group in enumerate(shortcut["groups"], 4 * place):
-            tallies = [summary[side]["groups"][number][kind] for side in sides]
+            tallies = [summary[side]["groups"][number].get(kind, (0, 0)) for side in sides]
             trained_on = f"{group['photos']:,}" if kind == "real" else ""
             about = [group["label"], group["cue"], trained_on, f"{tallies[0][1]:,} {kind}"]
             rows += [[*about, *map(_share, tallies)]] * (kind == "real" or tallies[0][1] > 0)
@@ -119,9 +120,10 @@ def _recipes(summary: Summary) -> Section:
         )
     text = (
         f"On {counted(summary['photos']['validation'], 'validation photo')} and their "
-        "counterfactuals. The score is the accuracy of the worst group, real and edited photos "
-        "together, on average over the shortcuts. Of the recipes near the best score, the deepest "
-        "is chosen. Below full strength, the weights go only part of the way. Accuracy may fall by "
+        "counterfactuals. The score is the accuracy of the worst group, of real, edited and "
+        "mirrored photos together, on average over the shortcuts. The deepest recipe that no other "
+        "clearly beats is chosen. Below full strength, the weights go only part of the way. "
+        "Accuracy may fall by "
         f"{100 * summary['max_loss']:.1f} points."
     )
     return Section("Recipes", text, rows)

@@ -14,7 +14,7 @@ from detect_jax.data.batching import dataset_fingerprint, intact_batches
 from detect_jax.data.dataset import Dataset
 from detect_jax.repair import shortcuts
 from detect_jax.repair.config import MUTABLE_KEYS
-from detect_jax.repair.counterfactuals import split_by_seed, usable
+from detect_jax.repair.counterfactuals import split_by_seed
 from detect_jax.repair.labelling import labelled_data
 from detect_jax.repair.mixture import as_dataset, mixed
 from detect_jax.repair.photos import Photos
@@ -34,7 +34,7 @@ _VALIDATION_SHARE, _TEST_SHARE = 0.1, 0.2
 def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) -> dict[str, Any]:
     """Writes the model of the best epoch, whatever it gains. Returns the summary."""
     settings, task, network = ClassifierTraining(**config.training), subject.task, subject.network
-    parts = split_by_seed(usable(suite), config.held_out, config.seed)
+    parts = split_by_seed(shortcuts.every_case(suite), config.held_out, config.seed)
     *made, held_out = (as_dataset(suite, part, task, subject.rows) for part in parts)
     height, width, planes = held_out.picture(0).shape
     steps = subject.preprocess

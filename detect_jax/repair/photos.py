@@ -39,7 +39,7 @@ class Photos:
         unmeasured = cls(dataset, shape, fit, cues, (), np.zeros(len(dataset), bool))
         intact, found, gated = [], [], []
         with progress_bar("Measuring the cues in the photos", len(dataset)) as advance:
-            for rows in unmeasured._chunks(np.arange(len(dataset))):
+            for rows in unmeasured.chunks(np.arange(len(dataset))):
                 kept, sample = unmeasured.read(rows)
                 intact.append(kept)
                 with quietly():
@@ -147,11 +147,11 @@ class Photos:
         is_matched = is_edited & ~is_swap & (random.random(len(self)) < matched_share)
         for match in matches(self.labels, sides, ways * is_matched[:, None]):
             is_edited[match.edited] = False
-            real = self.read(next(self._chunks(random.permutation(match.real))))[1].pixels
-            for rows, sample in map(self.read, self._chunks(match.edited)):
+            real = self.read(next(self.chunks(random.permutation(match.real))))[1].pixels
+            for rows, sample in map(self.read, self.chunks(match.edited)):
                 edited = swapped(sample, moves, ways[rows], (seed, rows[0]))
                 yield edits.rows(rows), matched(edited, real)
-        for rows, sample in map(self.read, self._chunks(np.arange(len(self)))):
+        for rows, sample in map(self.read, self.chunks(np.arange(len(self)))):
             yield photos.rows(rows), sample.pixels
             for made, is_wanted in ((edits, is_edited), (controls, is_swap)):
                 if len(some := rows[is_wanted[rows]]):
@@ -180,6 +180,6 @@ class Photos:
         picked = random.integers(2 * count or 1, size=(len(self), 1))
         return ways * ((picked == np.cumsum(movable) - 1) | (picked >= count))
 
-    def _chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         size = max(_PIXELS_AT_ONCE // (self.shape[0] * self.shape[1]), 1)
         return (rows[part] for part in slices(len(rows), size))

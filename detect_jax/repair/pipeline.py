@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from ml_collections import ConfigDict
 
 from detect_jax.auditing.stored import gate_of
@@ -18,12 +16,12 @@ from detect_jax.core.task_settings import make_task
 from detect_jax.data.config import dataset_from
 from detect_jax.repair import automatic, paper, placed_set, repair_set, shortcuts
 from detect_jax.repair import config as settings
-from detect_jax.repair.counterfactuals import split_by_seed, usable
+from detect_jax.repair.counterfactuals import split_by_seed
+from detect_jax.repair.drawing import stored_edits
 from detect_jax.repair.labelling import take_photos_of
 from detect_jax.repair.page import write_repair_page
 from detect_jax.repair.photos import Photos
 from detect_jax.repair.subject import Subject
-from detect_jax.suite.schema import column
 from detect_jax.suite.stored import Suite
 from detect_jax.systems.loader import SETTINGS
 from detect_jax.systems.preprocess import Preprocess
@@ -32,8 +30,6 @@ from detect_jax.systems.trainable.flax_network import FlaxNetwork
 
 # A suite, and the model before and after by the name of its run, to more of the summary.
 Retest = Callable[[Suite, dict[str, Any]], dict[str, Any]]
-
-_EXPORTED = ["seed", "label", "image"]
 
 
 def run(config: ConfigDict, store: RunStore, retest: Retest) -> dict[str, Any]:
@@ -46,9 +42,10 @@ def run(config: ConfigDict, store: RunStore, retest: Retest) -> dict[str, Any]:
     take_photos_of(earlier, config)
     try:
         subject = Subject.open(config.model, suite, shortcuts.edits_photos(earlier))
-        if not config.data.path and not isinstance(subject.network, FlaxNetwork):
-            raise Untrainable("there are no photos to train it on. Give them in data.path")
-        require_set(config, "data.path", "images/")
+        if not config.data.path and (has_own_recipe or not stored_edits(suite)):
+            if not isinstance(subject.network, FlaxNetwork):
+                raise Untrainable("there are no photos to train it on. Give them in data.path")
+            require_set(config, "data.path", "images/")
         subject.require_outside(store)
         summary = (paper if has_own_recipe else automatic).repair(config, store, suite, subject)
     except Untrainable as reason:
@@ -94,12 +91,10 @@ def _exported(
         loader = suite.store.manifest().get("loader", stored)
         steps = Preprocess().updated(**{key: loader.get(key) for key in SETTINGS})
         dataset = repair_set.with_classes(dataset, task)
-        cues, shape, fit = shortcuts.cues_of(suite, dataset, steps, store, config.retest.encoders)
+        cues = shortcuts.cues_of(suite, dataset, steps, store, config.retest.encoders)
+        shape, fit = shortcuts.photo_shape(suite, steps), shortcuts.fit_for(suite, steps)
         photos = Photos.measured(dataset, shape, fit, cues, gate_of(suite.store)) if cues else None
-    made = shortcuts.cases_to_train_on(suite, edits_afresh=bool(photos))
-    if not photos:  # then every labelled case is worth having
-        every = pa.concat_tables([x.select(_EXPORTED) for x in (made, usable(suite))])
-        made = every.take(np.unique(column(every, "image"), return_index=True)[1])
+    made = shortcuts.cases_to_train_on(suite, True) if photos else shortcuts.every_case(suite)
     cases = split_by_seed(made, config.held_out, config.seed, needed=not photos)
     written = repair_set.write(
         store.path / "repair_set", suite, task, cases, photos, config.held_out, config.seed

@@ -17,7 +17,7 @@ from detect_jax.core.store import FORMAT_VERSION
 from detect_jax.core.tasks import Task
 from detect_jax.models.weights import Weights
 from detect_jax.repair import groups
-from detect_jax.repair.examples import Examples, Kind
+from detect_jax.repair.examples import REAL, Examples, Kind
 from detect_jax.repair.scoring import Scorer
 from detect_jax.repair.tuning import Mixture, Pool, Schedule, Tuner, other_outputs, tested_output
 
@@ -25,6 +25,8 @@ _STRENGTHS = (1.0, 0.75, 0.5, 0.25)  # of the way from the old weights to the tr
 _ANY_LOSS = 0.05
 _MOST_WORSE = 0.02  # what a cue's worst group may lose beyond what all photos do
 _NEAR_BEST = 0.05  # in score
+_ONE_ERROR = 16  # the percentile that is a standard error below an estimate
+_HEAD_START = 1.25  # in logits
 _MOST_CHANGED = 0.02  # of the answers of other attributes
 
 
@@ -41,23 +43,36 @@ class Tried(NamedTuple):
     recipe: Recipe
     weights: Weights
     figures: dict[str, Any]  # on the validation photos
+    hits: np.ndarray  # bool [validation examples]
 
 
 def recipes_for(depths: Sequence[str], examples: Examples) -> list[Recipe]:
-    """Deeper layers would learn the few rare photos by heart, so they get counterfactuals too."""
-    has_groups = examples.sides.shape[1] > 0
-    plain = [Recipe(depths[0], "groups")] if has_groups else []
+    """Deeper layers get counterfactuals too, where there are any."""
+    if not examples.are(Kind.EDITED, Kind.SWAPPED, Kind.CASE).any():
+        return [Recipe(depth, "groups") for depth in depths]
+    plain = [Recipe(depths[0], "groups")] if examples.sides.shape[1] else []
     return [*plain, *(Recipe(depth, "mixed") for depth in depths)]
 
 
 def mixture_of(data: str, examples: Examples) -> Mixture:
-    real = examples.are(Kind.PHOTO)
-    chances = examples.counts * real
+    chances, starts = examples.counts * (own := examples.are(Kind.PHOTO)), np.zeros(len(own))
     if data == "unchanged":
-        return Mixture(chances)
-    chances[real] = groups.balanced(examples.labels[real], examples.sides[real], chances[real])
+        return Mixture(chances, starts)
+    labels, sides, sources = (x[own] for x in (examples.labels, examples.sides, examples.sources))
+    is_paired = examples.sides[examples.are(Kind.EDITED)].any(axis=0) & (data == "mixed")
+    # The classes weigh alike too, or without its cue a model would fall back on the largest.
+    evenly = chances[own] / np.bincount(labels, chances[own])[labels]
+    weights = groups.balanced(labels, sides, evenly)
+    leads = _HEAD_START * groups.usualness(labels, sides[:, ~is_paired], chances[own])
+    # A photo's views share its weight.
+    real = examples.are(*REAL)
+    photo = np.argsort(sources)[examples.sources[real]]
+    chances[real], starts[real] = weights[photo] / np.bincount(photo)[photo], leads[photo]
     kinds = [examples.pairs(Kind.EDITED, Kind.CONTROL), examples.pairs(Kind.SWAPPED, Kind.CASE)]
-    return Mixture(chances, [pairs for pairs in kinds if len(pairs) and data == "mixed"])
+    pairs = [
+        x[groups.evened(examples.labels[x[:, 0]])] for x in kinds if len(x) and data == "mixed"
+    ]
+    return Mixture(chances, starts, pairs)
 
 
 def hits_of(task: Task, values: np.ndarray, examples: Examples) -> np.ndarray:
@@ -116,18 +131,18 @@ class Trials:
             weights = jax.tree.map(
                 lambda a, b, s=strength: np.asarray(a) + s * (b - np.asarray(a)), start, trained
             )
-            figures = self._figures(recipe.layers, weights) | {"strength": strength}
-            attempts.append(Tried(recipe, weights, figures))
+            figures, hits = self._figures(recipe.layers, weights)
+            attempts.append(Tried(recipe, weights, figures | {"strength": strength}, hits))
             if not figures["refused"]:
                 return attempts[-1]
         return attempts[0]
 
-    def _figures(self, depth: str, weights: Weights) -> dict[str, Any]:
+    def _figures(self, depth: str, weights: Weights) -> tuple[dict[str, Any], np.ndarray]:
         task, pool, scorer = self.tuner.task, self.validation, self.scorer
         values = self.tuner.values(depth, pool.features, weights)
         before, after = (hits_of(task, each, pool.examples) for each in (pool.values, values))
         lost = scorer.accuracy(before) - scorer.accuracy(after)
-        worse = (scorer.worst_groups(before) - scorer.worst_groups(after)).max()
+        worse = np.percentile(scorer.resampled_gains(before, after), _ONE_ERROR, axis=0).max()
         limits = {
             "accuracy": lost > self.max_loss + 1e-9,
             "shortcut": worse > max(lost, 0) + _MOST_WORSE,
@@ -138,14 +153,21 @@ class Trials:
             "accuracy": scorer.accuracy(after),
             "score": scorer.score(after),
             "refused": next((name for name, is_over in limits.items() if is_over), None),
-        }
+        }, after
 
 
-def best_of(tried: Sequence[Tried]) -> Tried:
-    """The last, and so the deepest, of those near the best score. A refused one only if all are.
+def best_of(tried: Sequence[Tried], scorer: Scorer) -> Tried:
+    """The last, and so the deepest, that no other clearly beats. A refused one only if all are.
 
     Frozen layers that were trained on the validation photos make a shallow recipe look too good.
     """
     allowed = [each for each in tried if not each.figures["refused"]] or tried
-    best = max(each.figures["score"] for each in allowed)
-    return [each for each in allowed if each.figures["score"] >= best - _NEAR_BEST][-1]
+    if scorer.is_too_small:
+        return allowed[-1]
+    best = max(allowed, key=lambda each: each.figures["score"])
+
+    def is_near(each: Tried) -> bool:
+        lead = np.percentile(scorer.resampled_gains(best.hits, each.hits).mean(axis=1), _ONE_ERROR)
+        return lead <= 0 or each.figures["score"] >= best.figures["score"] - _NEAR_BEST
+
+    return next(filter(is_near, reversed(allowed)))

@@ -7,7 +7,9 @@ import numpy as np
 
 from detect_jax.repair.examples import Examples, Kind
 
+KINDS = ("real", "edited", "mirrored")
 _FEW = 10  # images of one kind in a group, which count half as much as many would
+_TELLING = 30  # counter-examples. Fewer cannot show even a gain of 25 points
 _RESAMPLES = 1000
 
 
@@ -19,6 +21,7 @@ class Group(NamedTuple):
     side: int
     real: np.ndarray
     edited: np.ndarray
+    mirrored: np.ndarray
 
     @property
     def agrees(self) -> bool:
@@ -30,8 +33,9 @@ class Scorer:
     def __init__(self, examples: Examples, favoured: Sequence[int]) -> None:
         self.examples, self.photos = examples, examples.are(Kind.PHOTO)
         self.cases, edits = examples.are(Kind.SWAPPED, Kind.CASE), examples.are(Kind.EDITED)
+        mirrored = examples.are(Kind.MIRRORED)
         self.groups = [
-            Group(cue, own, side, rows & self.photos, rows & edits)
+            Group(cue, own, side, rows & self.photos, rows & edits, rows & mirrored)
             for cue, label in enumerate(favoured)
             for own in (True, False)
             for side in (-1, 1)
@@ -42,17 +46,30 @@ class Scorer:
         """On the photos as they are."""
         return float(hits[self.photos].mean())
 
+    @property
+    def is_too_small(self) -> bool:
+        """Whether a cue has no edit, and too few counter-examples for any gain to show."""
+        return any(
+            not any(each.edited.any() for each in four) and _rarer(four, "real").sum() < _TELLING
+            for four in self._by_cue
+        )
+
+    @property
+    def _by_cue(self) -> list[list[Group]]:
+        return [self.groups[at : at + 4] for at in range(0, len(self.groups), 4)]
+
     def owed_to_cues(self, hits: np.ndarray) -> float:
-        """The accuracy that would go if the cues were swapped in half of the photos."""
-        swapped = self.examples.are(Kind.EDITED)
-        swapped = swapped if swapped.any() else self.cases
-        return (self.accuracy(hits) - float(hits[swapped].mean())) / 2 if swapped.any() else 0.0
+        """The accuracy that would go if the cues were against the label in half of the photos."""
+        rare = (_rarer(four, kind) for four in self._by_cue for kind in ("real", "mirrored"))
+        against = (self.examples.are(Kind.EDITED), self.cases, *rare)
+        least = min((hits[rows].mean() for rows in against if rows.sum() >= _FEW), default=1)
+        return max(self.accuracy(hits) - float(least), 0) / 2
 
     def worst_groups(self, hits: np.ndarray, draws: np.ndarray | None = None) -> np.ndarray:
         """[draws, cues], and a last column for the suite's cases if there are any.
 
-        Real and edited photos count alike, however many there are: a model knows its rare training
-        photos by heart, and edits are not quite real. Only a handful of either counts for less.
+        Real, edited and mirrored photos count alike, however many there are: a model knows its rare
+        training photos by heart, and edits are not quite real. Only a handful counts for less.
         A group of a few images is filled up with the others that go with the label as it does, and
         those with all of the cue's, so that no single photo is the worst group.
         """
@@ -63,12 +80,12 @@ class Scorer:
             return np.where(counts, weights[:, rows] @ hits[rows] / counts.clip(1), np.nan)
 
         def blended(some: Sequence[Group], otherwise: np.ndarray | None = None) -> np.ndarray:
-            kinds = np.any([(each.real, each.edited) for each in some], axis=0)
+            kinds = np.any([(each.real, each.edited, each.mirrored) for each in some], axis=0)
             shares = np.array(list(map(share, kinds)))
             trust = [[rows.sum() / (rows.sum() + _FEW)] for rows in kinds] * ~np.isnan(shares)
             total = trust.sum(axis=0)
             own = np.where(total, np.nansum(trust * shares, axis=0) / total.clip(1e-9), np.nan)
-            lacking = max(1 - kinds.sum() / _FEW, 0)
+            lacking = max(1 - kinds[:2].sum() / _FEW, 0)
             return own if otherwise is None else own + lacking * (otherwise - own)
 
         def filled(four: Sequence[Group]) -> list[np.ndarray]:
@@ -79,7 +96,7 @@ class Scorer:
             }
             return [blended([each], alike[each.agrees]) for each in four]
 
-        sets = [filled(self.groups[at : at + 4]) for at in range(0, len(self.groups), 4)]
+        sets = list(map(filled, self._by_cue))
         if self.cases.any():
             labels = self.examples.labels
             sets.append([share(self.cases & (labels == x)) for x in np.unique(labels[self.cases])])
@@ -88,12 +105,16 @@ class Scorer:
     def score(self, hits: np.ndarray) -> float:
         return float(self.worst_groups(hits).mean())
 
-    def gain(self, hits: np.ndarray, others: np.ndarray) -> list[float]:
-        """In score, with a 95% interval. Images are resampled with their counterfactuals."""
+    def resampled_gains(self, hits: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """As `worst_groups`. Images are resampled with their counterfactuals."""
         kept, source = np.unique(self.examples.sources, return_inverse=True)
         evenly = np.full(len(kept), 1 / len(kept))
         draws = np.random.default_rng(0).multinomial(len(kept), evenly, _RESAMPLES)[:, source]
-        gains = (self.worst_groups(hits, draws) - self.worst_groups(others, draws)).mean(axis=1)
+        return self.worst_groups(hits, draws) - self.worst_groups(others, draws)
+
+    def gain(self, hits: np.ndarray, others: np.ndarray) -> list[float]:
+        """In score, with a 95% interval."""
+        gains = self.resampled_gains(hits, others).mean(axis=1)
         return [self.score(hits) - self.score(others), *np.percentile(gains, (2.5, 97.5)).tolist()]
 
     def beats(self, hits: np.ndarray, others: np.ndarray) -> bool:
@@ -113,7 +134,7 @@ class Scorer:
         def tally(rows: np.ndarray) -> list[int]:
             return [int(hits[rows].sum()), int(rows.sum())]
 
-        groups = [{"real": tally(each.real), "edited": tally(each.edited)} for each in self.groups]
+        groups = [{kind: tally(getattr(each, kind)) for kind in KINDS} for each in self.groups]
 
         def worst(kind: str) -> list[int] | None:
             """None while a rare group is too small to tell, even together with its like."""
@@ -132,3 +153,9 @@ class Scorer:
             "groups": groups,
             "score": self.score(hits),
         }
+
+
+def _rarer(four: Sequence[Group], kind: str) -> np.ndarray:
+    """Bool [n]: a cue's counter-examples of one of `KINDS`."""
+    halves = ([getattr(x, kind) for x in four if x.agrees == agrees] for agrees in (True, False))
+    return min((np.any(each, axis=0) for each in halves), key=np.sum)

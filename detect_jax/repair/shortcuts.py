@@ -17,7 +17,7 @@ from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.data.dataset import Dataset
 from detect_jax.encoders.folders import EncoderUnavailableError
-from detect_jax.repair.counterfactuals import read_cases, usable
+from detect_jax.repair.counterfactuals import Counterfactuals, read_cases, split_by_seed, usable
 from detect_jax.repair.cues import ChannelCue, Cue, ScoredCue
 from detect_jax.spaces.photos.editing import measured
 from detect_jax.spaces.photos.learning import Channels, photo_space, stored_channels
@@ -72,6 +72,25 @@ def cases_to_train_on(suite: Suite, edits_afresh: bool) -> pa.Table:
     return shown.filter(pc.field("feature").isin(pa.array(drawn, pa.int64())))
 
 
+def split_cases(suite: Suite, edits_afresh: bool, held_out: float, seed: int) -> Counterfactuals:
+    """The test's are the gate's, where the run has cases of the same features outside it."""
+    made = cases_to_train_on(suite, edits_afresh)
+    parts = split_by_seed(made, held_out, seed, needed=not edits_afresh)
+    if not (suite.is_audited and "feature" in made.column_names):
+        return parts
+    gated = suite.shortcut_cases.filter(pc.field("feature").isin(made["feature"].unique()))
+    if not len(gated):
+        return parts
+    return Counterfactuals(pa.concat_tables([parts.training, parts.test]), parts.validation, gated)
+
+
+def every_case(suite: Suite) -> pa.Table:
+    """Those of its shortcuts and the paper's, each once: their `seed`, `label` and `image`."""
+    kinds = (cases_to_train_on(suite, edits_afresh=False), usable(suite))
+    every = pa.concat_tables([each.select(["seed", "label", "image"]) for each in kinds])
+    return every.take(np.unique(schema.column(every, "image"), return_index=True)[1])
+
+
 def photo_shape(suite: Suite, steps: Preprocess) -> Shape:
     """That of the run's photos, or of its generated images as the model gets them."""
     if dataset := _dataset_of(suite.store):
@@ -86,13 +105,18 @@ def photo_shape(suite: Suite, steps: Preprocess) -> Shape:
     return round(height * scale), round(width * scale), planes
 
 
+def fit_for(suite: Suite, steps: Preprocess) -> Fit:
+    """Photos lack a generator's bars."""
+    return Fit(steps if edits_photos(suite.store) else dataclasses.replace(steps, rows=None))
+
+
 def cues_of(
     suite: Suite,
     dataset: Dataset,
     steps: Preprocess,
     store: RunStore,
     encoders: Mapping[str, str | None],
-) -> tuple[list[Cue], Shape, Fit]:
+) -> list[Cue]:
     """The run's own channels of photos, or else those that a feature's edits move in the `dataset`.
 
     Args:
@@ -101,16 +125,15 @@ def cues_of(
         encoders: Those that the user names in place of the run's.
     """
     shape, features = photo_shape(suite, steps), spurious_features(suite.store)
-    rows = None if edits_photos(suite.store) else steps.rows
-    fit = Fit(dataclasses.replace(steps, rows=None) if rows else steps)
+    rows, fit = None if edits_photos(suite.store) else steps.rows, fit_for(suite, steps)
     stored = _channels_of(suite.store) if features else None
     if stored:
         sources = Sources(suite.store, encoders)
         known = (_channel_cue(x, *stored) or _scored_cue(x, suite.store, sources) for x in features)
         if cues := list[Cue](itertools.islice(filter(None, known), _MOST_CUES)):
-            return cues, shape, fit
+            return cues
     if not features or min(shape[:2]) < SMALLEST_SIDE:
-        return [], shape, fit
+        return []
     assert dataset.labels is not None
     photos = read_photo_set(Labelled(dataset, dataset.labels.values), shape, fit, _LEARNED_ON)
     if stored is None:
@@ -129,11 +152,7 @@ def cues_of(
             channel = _most_moved(changes, schema.column(cases, "label"), real, labels)
             if channel is not None:
                 found.setdefault(channel, feature["description"])
-    return (
-        [ChannelCue(name, editor, (each,), typical[each]) for each, name in found.items()],
-        shape,
-        fit,
-    )
+    return [ChannelCue(name, editor, (each,), typical[each]) for each, name in found.items()]
 
 
 def unmeasured(suite: Suite, cues: Sequence[Cue]) -> list[str]:

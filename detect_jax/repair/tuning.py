@@ -37,6 +37,7 @@ class Mixture(NamedTuple):
     """What batches are drawn from."""
 
     chances: np.ndarray  # [n], of each example
+    head_starts: np.ndarray  # [n]: added to the logit of an example's own class
     pairs: Sequence[np.ndarray] = ()  # rows [m, 2] for each kind of counterfactual
 
     def drawn(self, size: int, paired: int, random: np.random.Generator) -> np.ndarray:
@@ -127,6 +128,7 @@ class Tuner:
     ) -> Weights:
         size, labels = self.batch_size, pool.examples.labels.astype(np.int32)
         others, paired = other_outputs(self.task, pool), size // 4 * bool(mixture.pairs)
+        starts = mixture.head_starts.astype(np.float32)
 
         def batches(steps: range) -> Iterator[tuple[Any, ...]]:
             for step in steps:
@@ -134,7 +136,7 @@ class Tuner:
                 inputs = pool.features[depth][rows]
                 if depth == "all":
                     inputs = prepared(self.preprocess, jittered(inputs, paired, random))
-                yield inputs, labels[rows], pool.values[rows], others, paired
+                yield inputs, labels[rows], starts[rows], pool.values[rows], others, paired
 
         settings = Hyperparameters(
             _STRETCHES, size, schedule.rate, _warm_then_cosine, max_norm=1.0, relative=True
@@ -203,6 +205,7 @@ class _Loss:
         self,
         values: jax.Array,
         labels: jax.Array,
+        head_starts: jax.Array,
         before: jax.Array,
         others: jax.Array,
         paired: int,
@@ -216,8 +219,10 @@ class _Loss:
                 jnp.ones(2, bool),
             )
         # Smoothed, since a model that knows its photos by heart would learn nothing from them.
-        wanted = jax.nn.one_hot(labels, len(taught)) * (1 - _SMOOTHING)
-        wrong = optax.softmax_cross_entropy(scores, wanted + _SMOOTHING * taught / taught.sum())
+        own = jax.nn.one_hot(labels, len(taught))
+        wanted = own * (1 - _SMOOTHING) + _SMOOTHING * taught / taught.sum()
+        # Logit adjustment (Menon et al., 2021): weights alone are lost on photos known by heart.
+        wrong = optax.softmax_cross_entropy(scores + head_starts[:, None] * own, wanted)
         # Counterfactual logit pairing (Garg et al., 2019): the most that an edit moves any margin.
         moved = scores - scores[::-1]
         moved = jnp.where(taught, moved, -jnp.inf).max(1) - jnp.where(taught, moved, jnp.inf).min(1)

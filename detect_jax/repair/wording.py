@@ -105,7 +105,12 @@ def _chosen(summary: Summary, config: dict[str, Any]) -> list[str]:
         far_behind = after["score"] < after["original"] - _STILL_FAR
         but = ", but its worst group is still far behind" * far_behind
         lines = [f"The repaired model {does}{but}.", figures]
-        if low <= 0:
+        if summary["outcome"] == "unproven":
+            lines[0] = (
+                f"The model was trained against {names}, but too few test photos go against the "
+                "label to show a gain. Check it on more of them, in test.path."
+            )
+        elif low <= 0:
             lines.append("The gain is beyond chance only on the counterfactuals.")
         if summary["strength"] < 1:
             lines.append(
@@ -157,10 +162,16 @@ def _cautions(summary: Summary, config: dict[str, Any]) -> list[str]:
                 f"For {shortcut['description']}, no training photo shows {some_of(empty)}. The "
                 "repair relies on edits there."
             )
-    if not shortcuts:
+    if not config["data"]["path"]:
         lines.append(
-            "No cue could be measured in the photos, so this rests on the suite's cases alone."
+            "It learned from generated images alone, which the model itself labelled. The test's "
+            "images were chosen to trouble it: check it on real photos, in test.path."
+            if not config["test"]["path"]
+            else "It learned from generated images alone, which the model itself labelled."
         )
+    elif not shortcuts:
+        edits = "the generator's edits" if summary.get("drawn") else "the suite's cases"
+        lines.append(f"No cue could be measured in the photos, so this rests on {edits} alone.")
     elif (fewest := min(each["real"][1] for each in summary["after"]["groups"])) < _FEW:
         has_edits = any(each["edited"][1] for each in summary["after"]["groups"])
         rests = (
@@ -181,7 +192,7 @@ def _cautions(summary: Summary, config: dict[str, Any]) -> list[str]:
         lines.append(
             f"{only} what the photos were not sorted by: {some_of(summary['unmeasured'])}."
         )
-    if not config["test"]["path"]:
+    if config["data"]["path"] and not config["test"]["path"]:
         lines.append(
             "The test photos are a part of data.path. If the model was trained on them, it looks "
             "better before than it is: give unseen ones in test.path."

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from detect_jax.repair.examples import Examples
 from detect_jax.repair.recipes import Recipe, Tried, best_of
+from detect_jax.repair.scoring import Scorer
 from detect_jax.repair.tuning import jittered
 
 
@@ -15,11 +17,23 @@ from detect_jax.repair.tuning import jittered
     ],
 )
 def test_a_shallower_recipe_has_to_be_clearly_better(scores, refused, chosen):
-    tried = [
-        Tried(Recipe(layers, "mixed"), {}, {"score": score, "refused": layers in refused})
-        for layers, score in zip(("head", "late", "all"), scores, strict=True)
-    ]
-    assert best_of(tried).recipe.layers == chosen
+    assert choice(scores, refused, 4000) == chosen
+
+
+def test_a_few_images_choose_no_recipe():
+    assert choice((1.0, 0.9, 0.9), (), 4000) == "head" and choice((1.0, 0.5, 0.5), (), 40) == "all"
+
+
+def choice(scores, refused, count):
+    rows = np.arange(count)
+    sides = np.where(rows % 4 < 2, 1, -1)[:, None]
+    scorer = Scorer(Examples(0 * rows, rows % 2, sides, rows, 1 + 0 * rows), [1])
+    tried = []
+    for layers, share in zip(("head", "late", "all"), scores, strict=True):
+        hits = rows < int(share * count)
+        figures = {"score": scorer.score(hits), "refused": layers in refused}
+        tried.append(Tried(Recipe(layers, "mixed"), {}, figures, hits))
+    return best_of(tried, scorer).recipe.layers
 
 
 @pytest.mark.parametrize("paired", [0, 16])

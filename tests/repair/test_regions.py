@@ -28,14 +28,17 @@ def test_a_repair_drops_the_cue_and_says_what_is_left(tmp_path, cue, capsys):
     run = dj.audit(network, data, tmp_path / "out", class_names=balls.NAMES, settings=balls.QUICK)
     settings = {"experiment": "repair", "suite": run.path, "model": network, "data.path": data}
     settings |= {"retest_seeds": 0, "layers": "head"}
-    if cue == "attribute":  # the gate has too few counter-examples to show a gain
-        settings["test.path"] = balls.photos(cue, agreement=0.5)[:2]
+    if cue == "attribute":
+        few = {"test.path": balls.photos(cue, count=40, agreement=0.95)[:2]}
+        doubtful = dj.run(settings | few, tmp_path / "few")
+        assert doubtful["outcome"] == "unproven" and (tmp_path / "few" / doubtful["model"]).exists()
+        assert "too few test photos" in dj.load_run(tmp_path / "few").finding.headline
     summary = dj.run(settings, tmp_path / "fix")
     assert summary["outcome"] == "repaired"
     assert summary["before"]["score"] < 0.3 and summary["after"]["score"] > 0.75
     edited = sum(group["edited"][1] for group in summary["after"]["groups"])
     assert bool(edited) == (cue != "attribute")
     gated = run.image_scores["split"].to_pylist().count("gate")
-    assert summary["photos"]["test"] == (300 if cue == "attribute" else gated)
+    assert summary["photos"]["test"] == gated
     said = str(dj.load_run(tmp_path / "fix").finding)
     assert "Collect " in said and "more photos of red" in said

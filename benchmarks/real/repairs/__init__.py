@@ -1,0 +1,1 @@
+"""Repairs of the models with real shortcuts, beside JTT, AFR and DFR, and their replays."""

@@ -1,0 +1,102 @@
+"""Fresh images from a run's generator, each without its shortcuts and with them."""
+
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from detect_jax.auditing import learned
+from detect_jax.auditing.candidate import EXTREME, TYPICAL
+from detect_jax.auditing.record import GENERATOR
+from detect_jax.auditing.style_edit import StyleEdit
+from detect_jax.core.batches import images_per_batch, slices
+from detect_jax.core.errors import InputError
+from detect_jax.core.progress import progress_bar
+from detect_jax.data import png
+from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.engine.whole_images import whole_images
+from detect_jax.repair import shortcuts
+from detect_jax.repair.examples import Chunk, Examples, Kind
+from detect_jax.repair.subject import Subject
+from detect_jax.spaces.config import space_from
+from detect_jax.spaces.generator import LatentSpace
+from detect_jax.spaces.photos.reading import Fit, Shape
+from detect_jax.suite.reopening import Unavailable, stored_source
+from detect_jax.suite.stored import Suite
+
+_FIRST_SEED = 2**30  # far from those of a search and of the audit's splits
+_MOST_SEEDS, _PIXELS = 2000, 2**27  # of one image of each
+_UNSURE = 0.2  # the share of the seeds that are too near the boundary to label
+_SOURCE = -(2**20)  # below those of the suite's cases
+
+logger = logging.getLogger(__name__)
+
+
+class Drawn(NamedTuple):
+    images: np.ndarray  # uint8 [n, 2, h, w, c]: with the cues for the label, and against it
+    labels: np.ndarray  # [n]
+
+    def chunks(self, cues: int) -> Iterator[Chunk]:
+        """For a repair that measures that many `cues` in photos."""
+        for part in slices(len(self.labels), images_per_batch(self.images.shape[2:])):
+            labels = self.labels[part]
+            sources = _SOURCE - part.start - np.arange(len(labels))
+            about = (labels, np.zeros((len(labels), cues), int), sources, np.ones(len(labels)))
+            for end, kind in enumerate((Kind.SEED, Kind.SWAPPED)):
+                yield Examples(np.full(len(labels), kind), *about), self.images[part, end]
+
+    def as_photos(self, names: tuple[str, ...]) -> Dataset:
+        """Like the model's training images, so that a control learns nothing of the cues."""
+        labels = Labels(self.labels.astype(np.int32), names)
+        return Dataset(self.images[:, 0].__getitem__, np.arange(len(self.labels)), labels)
+
+
+def stored_edits(suite: Suite) -> list[StyleEdit]:
+    """Of the shortcuts that a generator showed. Runs of format 1 have none."""
+    features = (x for x in shortcuts.spurious_features(suite.store) if x["source"] == GENERATOR)
+    return [StyleEdit(**x) for row in features if (x := learned.read(suite.store, row["feature"]))]
+
+
+def drawn_from(
+    suite: Suite, subject: Subject, given: ConfigDict, shape: Shape, fit: Fit
+) -> Drawn | None:
+    """None unless the run has stored a generator's edit for a shortcut, and that can be opened.
+
+    An image's label is the model's mean answer over both ends, in which the cues cancel.
+    """
+    if not (edits := stored_edits(suite)) or not (space := _generator_of(suite, given)):
+        return None
+    count = min(_MOST_SEEDS, _PIXELS // int(np.prod(space.image_shape[:2])))
+    random, render = np.random.default_rng(0), whole_images(space)
+    styles = space.styles(_FIRST_SEED + np.arange(count)).repeat(2, axis=0)
+    for edit in edits:
+        amounts = random.choice((-1, 1), count) * random.uniform(TYPICAL, EXTREME, count)
+        styles = edit.moved(styles, np.outer(amounts, (1, -1)).ravel())[0]
+    images, values, rows = [], [], slice(*subject.rows or (None,))
+    with progress_bar("Drawing counterfactuals", len(styles)) as advance:
+        for part in slices(len(styles), images_per_batch(space.image_shape)):
+            images.append(
+                np.stack([fit(x[rows], shape) for x in png.to_bytes(render(styles[part]))])
+            )
+            values.append(subject.task.read(subject.system(images[-1] / np.float32(255))))
+            advance(len(images[-1]))
+    task, answers = subject.task, np.concatenate(values).reshape(count, 2, -1)
+    meant = task.reference(mean := answers.mean(axis=1))
+    margins, first, second = (task.margin(x, meant) for x in (mean, answers[:, 0], answers[:, 1]))
+    pairs, is_sure = np.concatenate(images), margins >= np.nanquantile(margins, _UNSURE)
+    order = 2 * np.arange(count)[:, None] + np.where((first >= second)[:, None], (0, 1), (1, 0))
+    return Drawn(pairs[order[is_sure]], task.predict(mean[is_sure]).astype(int))
+
+
+def _generator_of(suite: Suite, given: ConfigDict) -> LatentSpace | None:
+    try:
+        path = given.path or stored_source(suite.store, "generator.path", "retest.generator.path")
+    except Unavailable as error:
+        logger.warning("%s Without it the repair has only the run's own cases.", error)
+        return None
+    space = space_from(ConfigDict({"generator": suite.config["generator"] | {"path": path}}))
+    if space.fingerprint() != suite.store.manifest()["hashes"]["generator"]:
+        raise InputError(f"{path} is not the run's generator. Give that in retest.generator.path.")
+    return space

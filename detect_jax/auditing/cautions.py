@@ -49,8 +49,8 @@ def _of_photos(dataset: dict) -> list[str]:
         )
     if dataset["copies"]:
         said.append(
-            f"{counted(dataset['copies'], 'photo')} copy another or nearly do, and count once with "
-            "it. The column copy_of of image_scores.parquet names them."
+            f"Counted once with the photos that they copy: {counted(dataset['copies'], 'photo')}. "
+            "The column copy_of of image_scores.parquet names them."
         )
     if dataset["unreadable"]:
         said.append(f"{counted(dataset['unreadable'], 'photo')} could not be read; see left_out/.")

@@ -20,7 +20,7 @@ from benchmarks.verdicts import preparing, running
 from benchmarks.verdicts.trials import TRIALS, Trial, clothing_trial
 from detect_jax.report.terminal import aligned
 
-METHODS = ("ours", "control", "paper", "JTT", "DFR")
+METHODS = ("ours", "control")
 # The verdicts' trials of these cues have too few shortcuts in real photos.
 _MORE_CLOTHING = tuple(
     clothing_trial(kind, UNSEEN[kind], 0.98)

@@ -15,7 +15,8 @@ import torch
 
 import detect_jax as dj
 from benchmarks.planted import networks
-from benchmarks.repair.scores import Unseen, repaired
+from benchmarks.repair.running import repaired
+from benchmarks.repair.scores import Unseen
 from detect_jax.core import files
 from detect_jax.report.terminal import aligned
 
@@ -43,7 +44,7 @@ def main(trial: str, suite: str, workdir: str) -> None:
     for name, model in {"ONNX": graph, "PyTorch": module, "Flax": work / "cnn.safetensors"}.items():
         options = {"runtime": "onnxruntime"} if name == "ONNX" else {}
         before = unseen.of_model(model, **options)
-        summary = repaired(Path(suite), folder / "biased.zip", work / name, model=model)
+        summary = repaired(Path(suite), work / name, model=model)
         written: Any = work / name / summary["model"]
         if name == "PyTorch":
             module.load_state_dict(torch.load(written))

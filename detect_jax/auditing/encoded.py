@@ -75,7 +75,7 @@ def seen_by(settings: Encoders, photos: Photos, task: Task, ask: Sequence[str]) 
         about = (dataset.sample, dataset.classes, dataset.rows(Split.DISCOVER))
         layout = learn_layout(patches or ColourPatches(), *about, picker)
         is_named = names is not None and bool(names.understood.mean() >= 0.5)
-        candidates += region_swaps(layout, hosts, is_masked or is_named, task.needs_truth)
+        candidates += region_swaps(layout, hosts, is_masked or is_named, task)
     if phrases:
         questions = [word_question(text, phrases, candidates) for text in ask]
         candidates += not_cut_out(described, phrases, candidates)

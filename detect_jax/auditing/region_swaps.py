@@ -21,6 +21,8 @@ from detect_jax.auditing.candidate import (
 from detect_jax.auditing.hosts import Hosts
 from detect_jax.auditing.record import REGIONS
 from detect_jax.auditing.statistics import centred
+from detect_jax.core.graded import GradedSegmentation
+from detect_jax.core.tasks import Task
 from detect_jax.regions import swaps
 from detect_jax.regions.layout import Layout
 from detect_jax.regions.objects import presence
@@ -90,6 +92,7 @@ class Prop:
     cue: Cue
     number: int  # among the layout's objects
     donors: np.ndarray
+    spares_subject: bool = False  # whose every pixel is a label, for a segmenter
 
     @property
     def learned(self) -> dict[str, np.ndarray]:
@@ -112,16 +115,16 @@ class Prop:
         erasing = (photos[owners[out]], theirs[out], subjects[out], has_it[out], -amounts[out])
         edited[out] = swaps.erased(edited[out], *erasing)
         edited[put] = swaps.pasted(edited[put], photos[owners[put]], theirs[put], amounts[put])
+        if self.spares_subject:
+            edited = np.where(self.layout.surroundings(rows)[..., None] > 0.5, edited, photos[rows])
         return Edited(edited, amounts[:, None])
 
 
-def region_swaps(
-    layout: Layout, hosts: Hosts, knows_subject: bool, locates: bool = False
-) -> list[Candidate]:
+def region_swaps(layout: Layout, hosts: Hosts, knows_subject: bool, task: Task) -> list[Candidate]:
     """`knows_subject` says that it is given, or that the class names are understood.
 
     Otherwise nothing tells which region the task is about, and each part is tested by itself.
-    A model that `locates` its subject is right to see a piece of one wherever that is pasted.
+    A model that locates its subject is right to see a piece of one wherever that is pasted.
     """
     rows, found = np.flatnonzero(hosts.split == Split.DISCOVER), list[Candidate]()
     segmenter, classes = layout.segmenter, hosts.classes[rows]
@@ -142,9 +145,10 @@ def region_swaps(
     for number, probe in enumerate(segmenter.probes.T):
         donors = with_object(layout, number, rows)
         if len(donors) >= FEWEST_DONORS and not (
-            locates and _is_on_subject(layout, number, donors)
+            task.needs_truth and _is_on_subject(layout, number, donors)
         ):
-            found.append(Prop(layout, hosts, cue("object", probe, Place.PART), number, donors))
+            named, spares = cue("object", probe, Place.PART), isinstance(task, GradedSegmentation)
+            found.append(Prop(layout, hosts, named, number, donors, spares))
     for region in () if knows_subject else layout.parts(rows, classes):
         for own in _one_against_the_rest(classes):
             named = cue("part", np.append(region, own), Place.PART)

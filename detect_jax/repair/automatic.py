@@ -13,20 +13,18 @@ from detect_jax.core.progress import progress_bar
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.repair import shortcuts
-from detect_jax.repair.examples import Chunk
+from detect_jax.repair.examples import REAL, Chunk
 from detect_jax.repair.material import Limits, material
 from detect_jax.repair.page import write_examples
 from detect_jax.repair.photos import Photos
 from detect_jax.repair.preparing import may_mirror, measured_photos
 from detect_jax.repair.recipes import (
-    Recipe,
     Trials,
     Tried,
     allowed_loss,
     best_of,
     hits_of,
     others_changed,
-    recipes_for,
 )
 from detect_jax.repair.scoring import Scorer
 from detect_jax.repair.subject import Subject
@@ -70,20 +68,34 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
     favoured = [photos[0].favoured(place) for place in range(len(cues))]
     usual = {depth: HEAD if depth == "head" else effort.schedule for depth in tuner.tails}
     schedules = {depth: x._replace(steps=config.steps or x.steps) for depth, x in usual.items()}
-    judging, max_loss = Scorer(validation.examples, favoured), config.max_loss
-    if max_loss is None:  # of the model as it came, so the many training photos may tell
+    if (max_loss := config.max_loss) is None:  # of the old model, so its training photos may tell
         hits = hits_of(subject.task, training.values, training.examples)
-        max_loss = allowed_loss(Scorer(training.examples, favoured), hits)
-    choosing = (judging, schedules, max_loss, config.seed)
-    trials = Trials(tuner, training, validation, *choosing, store.path / "shards/recipes")
-    tried = [trials.tried(each) for each in recipes_for(list(tuner.tails), training.examples)]
-    best = best_of(tried, judging)
-    control = trials.tried(Recipe(best.recipe.layers, "unchanged"))
+        max_loss = allowed_loss(
+            Scorer(training.examples, favoured), hits, len(made.validation.photos)
+        )
+
+    def chosen_on(training: Pool, validation: Pool) -> tuple[list[Tried], Tried, Tried, bool]:
+        """All recipes, the best, its control, and whether it leads that."""
+        judging, folder = Scorer(validation.examples, favoured), store.path / "shards/recipes"
+        trials = Trials(
+            tuner, training, validation, judging, schedules, max_loss, config.seed, folder
+        )
+        control = trials.control_for(best := best_of(tried := trials.all_tried(), judging))
+        return tried, best, control, judging.leads(best.hits, control.hits)
+
+    tried, best, control, leads = chosen_on(training, validation)
+    if not leads and any(cue.region for cue in cues):
+        # Swaps that teach nothing have spoilt the subject, as erasing a thing that is worn does.
+        tested = [(x.rows(x.are(*REAL)), images[x.are(*REAL)]) for x, images in tested]
+        tested, held_out = [chunk for chunk in tested if len(chunk[1])], held_out.real()
+        tried, best, control, _ = chosen_on(training.real(), validation.real())
 
     write_examples(store, tested)
     controls = tuner.values(best.recipe.layers, held_out.features, control.weights)
     scorer = Scorer(held_out.examples, favoured)
-    return _tested(store, subject, best, controls, (held_out, tested), scorer) | {
+    return _tested(
+        store, subject, best, controls, (held_out, tested), scorer, bool(config.test.path)
+    ) | {
         "shortcuts": _described(photos[0], favoured, subject),
         "unmeasured": shortcuts.unmeasured(suite, cues),
         "recipe": best.recipe.name,
@@ -104,6 +116,7 @@ def _tested(
     controls: np.ndarray,
     test: tuple[Pool, list[Chunk]],
     scorer: Scorer,
+    is_unseen: bool,
 ) -> dict[str, Any]:
     """The model is tested as a file. That becomes `repaired/` if it passes, or nothing can tell."""
     scratch, final = store.path / ".repaired.part", store.path / "repaired"
@@ -116,7 +129,10 @@ def _tested(
     # More training can deepen a shortcut, so the control is not the only one to beat.
     gains = {side: scorer.gain(hits["after"], hits[side]) for side in ("before", "control")}
     unbeaten = [side for side in gains if not scorer.beats(hits["after"], hits[side])]
-    is_offered = not best.figures["refused"] and (scorer.is_too_small or not unbeaten)
+    # Its own training photos flatter the original, and their edits do too.
+    is_flattered = not is_unseen and unbeaten == ["before"] and gains["before"][2] > 0
+    is_in_doubt = scorer.is_too_small or is_flattered
+    is_offered = not best.figures["refused"] and (is_in_doubt or not unbeaten)
     shutil.rmtree(final, ignore_errors=True)
     if is_offered:
         scratch.rename(final)

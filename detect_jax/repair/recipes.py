@@ -18,14 +18,13 @@ from detect_jax.core.tasks import Task
 from detect_jax.models.weights import Weights
 from detect_jax.repair import groups
 from detect_jax.repair.examples import REAL, Examples, Kind
-from detect_jax.repair.scoring import Scorer
+from detect_jax.repair.scoring import ONE_ERROR, Scorer
 from detect_jax.repair.tuning import Mixture, Pool, Schedule, Tuner, other_outputs, tested_output
 
 _STRENGTHS = (1.0, 0.75, 0.5, 0.25)  # of the way from the old weights to the trained ones
 _ANY_LOSS = 0.05
 _MOST_WORSE = 0.02  # what a cue's worst group may lose beyond what all photos do
 _NEAR_BEST = 0.05  # in score
-_ONE_ERROR = 16  # the percentile that is a standard error below an estimate
 _HEAD_START = 1.25  # in logits
 _MOST_CHANGED = 0.02  # of the answers of other attributes
 
@@ -79,9 +78,14 @@ def hits_of(task: Task, values: np.ndarray, examples: Examples) -> np.ndarray:
     return (task.predict(values) == examples.labels) & np.isfinite(values).all(axis=1)
 
 
-def allowed_loss(scorer: Scorer, hits: np.ndarray) -> float:
-    """A shortcut props up ordinary accuracy, and a model without it cannot keep that part."""
-    return max(scorer.owed_to_cues(hits), _ANY_LOSS)
+def allowed_loss(scorer: Scorer, hits: np.ndarray, judged_on: int) -> float:
+    """Ordinary accuracy is propped up by the shortcut, and by knowing the photos by heart.
+
+    No model without them keeps those parts. Nor may the noise of `judged_on` photos refuse one.
+    """
+    mirrored = hits[scorer.examples.are(Kind.MIRRORED)]
+    by_heart = max(scorer.accuracy(hits) - mirrored.mean(), 0) if len(mirrored) else 0
+    return float(max(scorer.owed_to_cues(hits) + by_heart + 0.5 / judged_on**0.5, _ANY_LOSS))
 
 
 def others_changed(task: Task, pool: Pool, values: np.ndarray) -> float | None:
@@ -123,6 +127,12 @@ class Trials:
         except (SafetensorError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged. Delete it, and run again.") from error
 
+    def all_tried(self) -> list[Tried]:
+        return list(map(self.tried, recipes_for(list(self.tuner.tails), self.training.examples)))
+
+    def control_for(self, tried: Tried) -> Tried:
+        return self.tried(Recipe(tried.recipe.layers, "unchanged"))
+
     def tried(self, recipe: Recipe) -> Tried:
         """At the greatest strength that keeps within the limits."""
         trained, start = self.trained(recipe), self.tuner.tails[recipe.layers].parameters
@@ -142,7 +152,7 @@ class Trials:
         values = self.tuner.values(depth, pool.features, weights)
         before, after = (hits_of(task, each, pool.examples) for each in (pool.values, values))
         lost = scorer.accuracy(before) - scorer.accuracy(after)
-        worse = np.percentile(scorer.resampled_gains(before, after), _ONE_ERROR, axis=0).max()
+        worse = np.percentile(scorer.resampled_gains(before, after), ONE_ERROR, axis=0).max()
         limits = {
             "accuracy": lost > self.max_loss + 1e-9,
             "shortcut": worse > max(lost, 0) + _MOST_WORSE,
@@ -167,7 +177,7 @@ def best_of(tried: Sequence[Tried], scorer: Scorer) -> Tried:
     best = max(allowed, key=lambda each: each.figures["score"])
 
     def is_near(each: Tried) -> bool:
-        lead = np.percentile(scorer.resampled_gains(best.hits, each.hits).mean(axis=1), _ONE_ERROR)
-        return lead <= 0 or each.figures["score"] >= best.figures["score"] - _NEAR_BEST
+        gap = best.figures["score"] - each.figures["score"]
+        return gap <= _NEAR_BEST or not scorer.leads(best.hits, each.hits)
 
     return next(filter(is_near, reversed(allowed)))

@@ -11,6 +11,7 @@ KINDS = ("real", "edited", "mirrored")
 _FEW = 10  # images of one kind in a group, which count half as much as many would
 _TELLING = 30  # counter-examples. Fewer cannot show even a gain of 25 points
 _RESAMPLES = 1000
+ONE_ERROR = 16  # the percentile that is a standard error below an estimate
 
 
 class Group(NamedTuple):
@@ -116,6 +117,10 @@ class Scorer:
         """In score, with a 95% interval."""
         gains = self.resampled_gains(hits, others).mean(axis=1)
         return [self.score(hits) - self.score(others), *np.percentile(gains, (2.5, 97.5)).tolist()]
+
+    def leads(self, hits: np.ndarray, others: np.ndarray) -> bool:
+        """By a standard error, which is enough to choose by."""
+        return bool(np.percentile(self.resampled_gains(hits, others).mean(axis=1), ONE_ERROR) > 0)
 
     def beats(self, hits: np.ndarray, others: np.ndarray) -> bool:
         """By a higher score, which is clear in itself or in the counterfactuals.

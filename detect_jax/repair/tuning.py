@@ -16,7 +16,7 @@ from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import Advance
 from detect_jax.core.tasks import Task
 from detect_jax.models.weights import Weights
-from detect_jax.repair.examples import Chunk, Examples, joined
+from detect_jax.repair.examples import REAL, Chunk, Examples, joined
 from detect_jax.systems.preprocess import Preprocess
 from detect_jax.systems.trainable.base import Cuts, Network, Tail, trained_at
 from detect_jax.training.loop import Hyperparameters, cosine_decay, train
@@ -31,6 +31,12 @@ class Pool(NamedTuple):
     examples: Examples
     features: dict[str, np.ndarray]  # [n, k] by depth, and for "all" the uint8 images
     values: np.ndarray  # [n, outputs], of the model as it came
+
+    def real(self) -> "Pool":
+        """Without edits and generated images."""
+        rows = self.examples.are(*REAL)
+        features = {depth: each[rows] for depth, each in self.features.items()}
+        return Pool(self.examples.rows(rows), features, self.values[rows])
 
 
 class Mixture(NamedTuple):

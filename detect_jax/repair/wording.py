@@ -107,8 +107,8 @@ def _chosen(summary: Summary, config: dict[str, Any]) -> list[str]:
         lines = [f"The repaired model {does}{but}.", figures]
         if summary["outcome"] == "unproven":
             lines[0] = (
-                f"The model was trained against {names}, but too few test photos go against the "
-                "label to show a gain. Check it on more of them, in test.path."
+                f"The model was trained against {names or 'its shortcut'}, but these test photos "
+                "cannot show a gain. Give unseen ones with many counter-examples in test.path."
             )
         elif low <= 0:
             lines.append("The gain is beyond chance only on the counterfactuals.")

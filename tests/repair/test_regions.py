@@ -32,7 +32,7 @@ def test_a_repair_drops_the_cue_and_says_what_is_left(tmp_path, cue, capsys):
         few = {"test.path": balls.photos(cue, count=40, agreement=0.95)[:2]}
         doubtful = dj.run(settings | few, tmp_path / "few")
         assert doubtful["outcome"] == "unproven" and (tmp_path / "few" / doubtful["model"]).exists()
-        assert "too few test photos" in dj.load_run(tmp_path / "few").finding.headline
+        assert "cannot show a gain" in dj.load_run(tmp_path / "few").finding.headline
     summary = dj.run(settings, tmp_path / "fix")
     assert summary["outcome"] == "repaired"
     assert summary["before"]["score"] < 0.3 and summary["after"]["score"] > 0.75

@@ -122,7 +122,9 @@ def test_a_regression_that_leans_on_the_scene_is_accused_and_one_that_only_goes_
     run = dj.audit(biased, data, tmp_path / "out", masks=masks, **given)
     assert run.finding.level == "shortcut" and "the model predict higher" in run.finding.headline
     assert "forest" in run.finding.headline.split(",")[0]
-    assert dj.audit(clean, data, tmp_path / "twin", masks=masks, **given).finding.level == "sound"
+    # It is never off by the tolerance, so only the user can say that it has not seen the photos.
+    unseen = given | {"settings": balls.QUICK | {"evidence.unseen": True}}
+    assert dj.audit(clean, data, tmp_path / "twin", masks=masks, **unseen).finding.level == "sound"
     for name, model in {"biased": biased, "clean": clean}.items():
         replay = {"experiment": "replay", "suite": run.path, "system.model": model}
         assert dj.run(replay, tmp_path / name)["passed"] == (name == "clean")

@@ -13,7 +13,7 @@ import detect_jax as dj
 from detect_jax import registry
 from detect_jax.core.store import RunStore
 from detect_jax.data.sources import open_dataset
-from detect_jax.repair import automatic, material
+from detect_jax.repair import material, preparing
 from detect_jax.repair.tuning import Tuner
 from detect_jax.suite.stored import Suite
 from tests import bars
@@ -116,7 +116,7 @@ def test_nothing_trains_on_the_gates_photos_under_any_name(suite, tmp_path, monk
         seen.extend(material.split_photos(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(automatic, "split_photos", split)
+    monkeypatch.setattr(preparing, "split_photos", split)
     with pytest.raises(KeyboardInterrupt):
         repair(suite, tmp_path / "fix", **{"data.path": path})
     training, validation, test = (

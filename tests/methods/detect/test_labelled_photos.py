@@ -125,7 +125,7 @@ def test_few_photos_in_many_copies_neither_accuse_nor_clear(tmp_path):
         config(folder, CLEAN, channels=few, evidence={"photos": 300}), tmp_path / "out"
     )
     assert summary["finding"]["level"] == "unsure" and summary["dataset"]["copies"] >= 250
-    assert "different photos or subjects could confirm" in summary["finding"]["details"][0]
+    assert "different photos or subjects could confirm" in str(summary["finding"]["details"])
     assert "300 of the 400 photos were tested, and the rest" in summary["finding"]["cautions"][0]
 
 

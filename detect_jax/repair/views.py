@@ -15,7 +15,8 @@ _RARE = 1 / 4  # of its class
 
 
 def count_views(photos: Photos, mirrors: bool, crops: bool) -> int:
-    return (len(photos) * mirrors + len(_cropped_rows(photos)) * crops) * _readable(photos).any()
+    count = len(photos) * mirrors + len(_cropped_rows(photos)) * crops
+    return count if _readable(photos).any() else 0
 
 
 def views(photos: Photos, counts: np.ndarray, mirrors: bool, crops: bool) -> Iterator[Chunk]:

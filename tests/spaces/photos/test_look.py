@@ -77,8 +77,8 @@ def test_a_look_of_a_whole_class_is_kept_though_no_edit_makes_it(plain, monkeypa
     assert np.mean((measured(look, images)[:, 0] > 0.5) == CLASSES) in (0, 1)
 
 
-def test_the_object_is_no_look(plain):
-    assert learn_look(as_bytes(plain), CLASSES) is None
+def test_no_edit_draws_the_object_and_one_class_has_no_look(plain):
+    assert not learn_look(as_bytes(plain), CLASSES).wordings[0].edits
     assert learn_look(as_bytes(planted(plain, banner)), np.zeros(COUNT, int)) is None
 
 

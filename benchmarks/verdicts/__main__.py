@@ -13,7 +13,14 @@ from pathlib import Path
 
 from benchmarks.verdicts import preparing, spray
 from benchmarks.verdicts.preparing import Model
-from benchmarks.verdicts.running import OTHER_SEEDS, SETUPS, level, ran, replayed, shows_the_cue
+from benchmarks.verdicts.running import (
+    OTHER_SEEDS,
+    SETUPS,
+    level,
+    passes_replay,
+    ran,
+    shows_the_cue,
+)
 from benchmarks.verdicts.trials import TRIALS, Trial
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.report.terminal import aligned
@@ -52,7 +59,7 @@ def _of_run(
     if SETUPS[name].generator:  # an audit of photos alone does not depend on the seeds
         yield "same level", said == level(ran(trial, data, folder, model, name, OTHER_SEEDS))
     for other in models if model.truth == said == "shortcut" else []:
-        passed = replayed(place, folder / f"{other.name}.onnx")["passed"]
+        passed = passes_replay(place, folder / f"{other.name}.onnx")
         yield ("clean passes", passed) if other.truth == "clean" else ("shortcut fails", not passed)
 
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 import detect_jax as dj
 from benchmarks.planted import cues
+from benchmarks.repair.running import passes
 from benchmarks.verdicts import preparing
 from benchmarks.verdicts.preparing import Model
 from benchmarks.verdicts.trials import Trial
@@ -91,8 +92,5 @@ def shows_the_cue(trial: Trial, place: Path) -> bool:
     return cues.shows(trial.cue, png.read(place / frames[0]), png.read(place / frames[-1]))
 
 
-def replayed(suite: Path, model: Path) -> dict[str, Any]:
-    place = suite.parents[1] / "replays" / f"{suite.name}-on-{model.stem}"
-    if not (place / "report.html").exists():
-        dj.run({"experiment": "replay", "suite": suite, "system.model": model}, place)
-    return json.loads((place / "summary.json").read_text())
+def passes_replay(suite: Path, model: Path) -> bool:
+    return passes(suite, model, suite.parents[1] / "replays" / f"{suite.name}-on-{model.stem}")

@@ -29,6 +29,7 @@ from detect_jax.repair.recipes import (
 from detect_jax.repair.scoring import Scorer
 from detect_jax.repair.subject import Subject
 from detect_jax.repair.tuning import Pool, Schedule, Tuner, prepared
+from detect_jax.repair.views import has_views
 from detect_jax.suite.stored import Suite
 from detect_jax.systems.trainable.base import DEPTHS, Network
 
@@ -58,7 +59,7 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
         for wanted, parts in zip(effort.limits, (3, 12), strict=True)
     ]
     cases = shortcuts.split_cases(suite, bool(cues), config.held_out, config.seed)
-    mirrors = may_mirror(photos[1], subject)
+    mirrors = has_views(photos[1]) and may_mirror(photos[1], subject)
     made = material(photos, suite, cases, drawn, subject.rows, limits, config.seed, mirrors)
     tested = list(made.test.chunks())
     with progress_bar("Running the frozen layers", sum(map(len, made))) as advance:

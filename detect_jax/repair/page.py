@@ -101,7 +101,7 @@ def _groups(summary: Summary, place: int) -> Section:
     rows: list[list[Any]] = [["Label", "Cue", "Training photos", "Test images", *sides]]
     for kind in KINDS:
         for number, group in enumerate(shortcut["groups"], 4 * place):
-            tallies = [summary[side]["groups"][number].get(kind, (0, 0)) for side in sides]
+            tallies = [summary[side]["groups"][number][kind] for side in sides]
             trained_on = f"{group['photos']:,}" if kind == "real" else ""
             about = [group["label"], group["cue"], trained_on, f"{tallies[0][1]:,} {kind}"]
             rows += [[*about, *map(_share, tallies)]] * (kind == "real" or tallies[0][1] > 0)

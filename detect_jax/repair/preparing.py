@@ -60,13 +60,13 @@ def _stand_ins(
     if drawn is None or not len(suite.shortcut_cases):
         require_set(config, "data.path", "images/")
     assert drawn is not None
-    gated = suite.shortcut_cases
-    gated = gated.take(np.unique(column(gated, "original"), return_index=True)[1])
-    test = as_dataset(suite, gated, subject.task, subject.rows, "original")
     if config.test.path:
-        test = labelled_for(
-            subject.task, subject.outputs, dataset_from(config, "test"), config.test.path
-        )
+        given = dataset_from(config, "test")
+        test = labelled_for(subject.task, subject.outputs, given, config.test.path)
+    else:
+        firsts = np.unique(column(suite.shortcut_cases, "original"), return_index=True)[1]
+        gated = suite.shortcut_cases.take(firsts)
+        test = as_dataset(suite, gated, subject.task, subject.rows, "original")
     return drawn.as_photos(subject.task.answers), test
 
 

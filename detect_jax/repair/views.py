@@ -14,9 +14,13 @@ _LEAST_SIDE = 0.8
 _RARE = 1 / 4  # of its class
 
 
+def has_views(photos: Photos) -> bool:
+    return bool(_readable(photos).any())
+
+
 def count_views(photos: Photos, mirrors: bool, crops: bool) -> int:
     count = len(photos) * mirrors + len(_cropped_rows(photos)) * crops
-    return count if _readable(photos).any() else 0
+    return count if has_views(photos) else 0
 
 
 def views(photos: Photos, counts: np.ndarray, mirrors: bool, crops: bool) -> Iterator[Chunk]:

@@ -42,18 +42,22 @@ def attributes(names: ZeroShot, hosts: Hosts) -> list[Attribute]:
     """For each class, on the `discover` split."""
     phrases, rows = names.phrases, np.flatnonzero(hosts.split == Split.DISCOVER)
     search, answers = PhraseSearch(names, rows, hosts.classes[rows]), hosts.reflected or hosts
-    directions, found = dict[int, np.ndarray](), []
+    directions = dict[int, np.ndarray]()
     # Of two classes, each one's score mirrors the other's.
     for number in range(len(hosts.labels))[hosts.mirrored :]:
         own = (hosts.members[rows, number], answers.scores[rows, number])
         directions = search.directions(number, *own) | directions
-    for phrase, direction in directions.items():
-        present, absent, _ = phrases.named(phrase)
-        about = (str(phrase), (phrase,), (f"phrases:{phrase}",), present, absent or WITHOUT)
-        cue = Cue(WORDS, "attribute", *about, present, Place.PART, named_by="words")
-        scaling = Scaling.of(phrases.vectors[rows] @ direction)
-        found.append(Attribute(phrases.reader, cue, direction, scaling))
-    return found
+    return [attribute_of(phrases, *each, rows) for each in directions.items()]
+
+
+def attribute_of(
+    phrases: Phrases, phrase: int, direction: np.ndarray, rows: np.ndarray | slice
+) -> Attribute:
+    """Read along `direction` [width], and scaled to those rows of the photos."""
+    present, absent, _ = phrases.named(phrase)
+    about = (str(phrase), (phrase,), (f"phrases:{phrase}",), present, absent or WITHOUT)
+    cue = Cue(WORDS, "attribute", *about, present, Place.PART, named_by="words")
+    return Attribute(phrases.reader, cue, direction, Scaling.of(phrases.vectors[rows] @ direction))
 
 
 def object_picker(found: Sequence[Attribute], phrases: Phrases | None) -> Picker:

@@ -31,6 +31,7 @@ class Cue(NamedTuple):
     named_by: str = "channel"  # "words" if the description reads as a thing in a sentence
     # Where the phrases lie that may name it. If there are any, its pixels give no name.
     phrase_places: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()  # the names of a generator's channels that go under this one
 
 
 class Edited(NamedTuple):

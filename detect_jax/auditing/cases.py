@@ -11,6 +11,7 @@ from detect_jax.auditing.features import Feature
 from detect_jax.auditing.hypothesis import Hypothesis
 from detect_jax.auditing.outlines import intact
 from detect_jax.auditing.pairs import COSTLY_PAIRS, hosts_of, shard_name
+from detect_jax.core.batches import slices
 from detect_jax.core.tasks import Task
 from detect_jax.data import png
 from detect_jax.spaces.photos.family import Place
@@ -52,8 +53,10 @@ def relabelled(cases: pa.Table, corrections: Corrections, task: Task) -> pa.Tabl
 
 def _cases(harness: Harness, lead: Hypothesis, rows: np.ndarray) -> pa.Table:
     hosts, tables = hosts_of(lead.candidate), [schema.SHORTCUT_CASES.empty_table()]
+    if hosts.given_labels is None and harness.judge is None:  # nobody could label a case
+        return tables[0]
     is_costly = hosts.given_labels is None and harness.judge and harness.judge.costly
-    for part in hosts.parts(len(rows)):
+    for part in slices(len(rows), COSTLY_PAIRS) if is_costly else hosts.parts(len(rows)):
         if not (is_costly and sum(map(len, tables)) >= 2 * COSTLY_PAIRS):
             tables.append(_some_cases(harness, lead, rows[part]))
     return pa.concat_tables(tables)

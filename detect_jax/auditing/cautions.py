@@ -1,5 +1,6 @@
 """What a reader should know beside a finding. No caution changes its level, or names a file."""
 
+from detect_jax.auditing.framing import Framing
 from detect_jax.auditing.record import Record
 from detect_jax.report.html import counted
 
@@ -20,6 +21,13 @@ def cautions(run: Record) -> list[str]:
         for feature in (run.features_with("spurious") if run.searched else ())
         if feature["votes_relevant"] > feature["votes_irrelevant"]
     ]
+    if (framing := (summary["checks"].get("generator") or {}).get("framing")) and (
+        Framing(**framing) != Framing()
+    ):
+        said.append(
+            f"Generated images were scaled to {framing['size']:.0%} and moved, to be framed as "
+            "your photos are."
+        )
     said += _of_photos(summary["dataset"]) if summary["dataset"] else []
     said += [
         f"{summary['seeds'][status]} of {total} left out: {why}."

@@ -37,7 +37,7 @@ def discover(
     weak: list[Hypothesis] = []
     for start, stop in zip((0, *LOOKS), (*LOOKS, None), strict=True):
         likely.sort(key=lambda each: -each.size(Split.DISCOVER))
-        dropped = [each for each in likely if _is_weak(each, settings.min_push)]
+        dropped = [each for each in likely if is_weak(each, settings.min_push)]
         likely, weak = [each for each in likely if each not in dropped], dropped + weak
         if stop:
             likely = _tried(harness, likely, slice(start, stop))
@@ -54,7 +54,7 @@ def discover(
     return Discovery(frozen, len(suspects) - len(tested), [x for x in weak if x not in shown])
 
 
-def _is_weak(each: Hypothesis, threshold: float) -> bool:
+def is_weak(each: Hypothesis, threshold: float) -> bool:
     """Until its edit has been tried, its direction is a guess, and all classes are asked."""
     if each.candidate.cue.is_real and not each.pairs:  # photos alone may be known by heart
         return False

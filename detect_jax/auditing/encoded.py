@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from detect_jax.auditing.asked import word_question
-from detect_jax.auditing.attributes import attributes, not_cut_out, object_picker
+from detect_jax.auditing.attributes import Attribute, attributes, not_cut_out, object_picker
 from detect_jax.auditing.candidate import Candidate
 from detect_jax.auditing.hypothesis import Photos
 from detect_jax.auditing.phrases import Phrases
@@ -39,6 +39,7 @@ class Seen(NamedTuple):
     candidates: list[Candidate]
     questions: list[Question]
     missing: list[str]  # what was not searched, with the mend
+    attributes: Sequence[Attribute] = ()  # also those that a region stands for
 
 
 def seen_by(settings: Encoders, photos: Photos, task: Task, ask: Sequence[str]) -> Seen:
@@ -48,23 +49,9 @@ def seen_by(settings: Encoders, photos: Photos, task: Task, ask: Sequence[str]) 
     if not hosts.rows(Split.CONFIRM).size:
         return Seen(photos, candidates, questions, missing)
 
-    def loaded(key: str, load: Callable[[str], _Encoder]) -> _Encoder | None:
-        if str(name := getattr(settings, key)) == "none":
-            missing.append(f"No {key} were searched. Leave out encoders.{key}=none.")
-            return None
-        try:
-            return load(name)
-        except EncoderUnavailableError as error:
-            logger.warning("%s The setting is encoders.%s.", error, key)
-            missing.append(
-                f"No {key} were searched, since their encoder could not be fetched. Run again with "
-                f"a network, or give its folder in encoders.{key}."
-            )
-            return None
-
     is_large, is_masked = min(dataset.shape[:2]) >= SMALLEST_SIDE, hosts.truths is not None
-    patches = loaded("regions", dinov2.Dinov2) if is_large else None
-    words = loaded("words", siglip.Siglip) if is_large or ask else None
+    patches = loaded(settings, "regions", dinov2.Dinov2, missing) if is_large else None
+    words = loaded(settings, "words", siglip.Siglip, missing) if is_large or ask else None
     phrases = Phrases(words, dataset) if words else None
     if phrases and is_large:
         names = zero_shot(phrases, hosts, list(map(task.class_name, hosts.labels)))
@@ -79,4 +66,22 @@ def seen_by(settings: Encoders, photos: Photos, task: Task, ask: Sequence[str]) 
     if phrases:
         questions = [word_question(text, phrases, candidates) for text in ask]
         candidates += not_cut_out(described, phrases, candidates)
-    return Seen(photos._replace(names=names), candidates, questions, missing)
+    return Seen(photos._replace(names=names), candidates, questions, missing, described)
+
+
+def loaded(
+    settings: Encoders, key: str, load: Callable[[str], _Encoder], missing: list[str]
+) -> _Encoder | None:
+    """None where it is turned off or cannot be had, which is then added to what is `missing`."""
+    if str(name := getattr(settings, key)) == "none":
+        missing.append(f"No {key} were searched. Leave out encoders.{key}=none.")
+        return None
+    try:
+        return load(name)
+    except EncoderUnavailableError as error:
+        logger.warning("%s The setting is encoders.%s.", error, key)
+        missing.append(
+            f"No {key} were searched, since their encoder could not be fetched. Run again with "
+            f"a network, or give its folder in encoders.{key}."
+        )
+        return None

@@ -37,7 +37,7 @@ def features_of(harness: Harness, tested: Sequence[Tested], own_source: str) -> 
         cues = [cue for cue in cues if cue.source == cues[0].source]
         row: Row = _figures(first, harness) | {
             "channels": [channel for cue in cues for channel in cue.channels],
-            "names": [name for cue in cues for name in cue.names],
+            "names": [name for cue in cues for name in (*cue.names, *cue.members)],
         }
         said = corrections.of_source(row["source"], own_source)
         found.append(Feature(row | {"verdict": record.reviewed(row, said)}, members))

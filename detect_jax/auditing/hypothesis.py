@@ -9,7 +9,8 @@ from detect_jax.auditing import rules
 from detect_jax.auditing.candidate import Candidate, degrees_of, four_groups, sides_of
 from detect_jax.auditing.hosts import Hosts
 from detect_jax.auditing.pairs import Pairs, hosts_of
-from detect_jax.auditing.rules import Effect, Labels
+from detect_jax.auditing.record import WORDS
+from detect_jax.auditing.rules import Edit, Effect, Labels
 from detect_jax.auditing.statistics import (
     GOES_WITH,
     Estimate,
@@ -168,10 +169,11 @@ class Hypothesis:
         return Effect(edited, own.interval(*risks)._replace(high=high), spread)
 
     def reliance(self, split: Split, risk: float, threshold: float) -> str:
-        labels, is_edit_enough = self.labels(split), self.is_edit_enough(split, risk)
-        is_plain = labels is not None and labels.separation >= DISTINCT
-        effect, is_real = self.effect(split, risk), self.candidate.cue.is_real
-        return rules.reliance(effect, threshold, is_edit_enough, is_plain and not is_real, is_real)
+        labels, cue = self.labels(split), self.candidate.cue
+        edit = Edit.ROUGH if labels and labels.separation >= DISTINCT else Edit.DRAWN
+        edit = Edit.REAL if cue.is_real else Edit.GENERATED if cue.source == WORDS else edit
+        effect = self.effect(split, risk)
+        return rules.reliance(effect, threshold, self.is_edit_enough(split, risk), edit)
 
     def is_edit_enough(self, split: Split, risk: float) -> bool:
         labels = self.labels(split)

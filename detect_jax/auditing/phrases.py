@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from detect_jax.auditing.statistics import closeness_of
 from detect_jax.core.progress import progress_bar
 from detect_jax.encoders import vocabulary
 from detect_jax.encoders.siglip import Siglip
-from detect_jax.spaces.photos.photo_set import PhotoSet, Split
+from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.spaces.photos.sample import Sample
 
 _SIDE = 160  # half the cost of 224 px; below it SigLIP's vectors fall apart
@@ -23,6 +23,18 @@ class Name(NamedTuple):
     present: str
     absent: str | None  # what photos without it show instead
     place: str
+
+
+class Described(Protocol):
+    """Photos, or a generator's images."""
+
+    @property
+    def sample(self) -> Sample: ...
+
+    @property
+    def classes(self) -> np.ndarray: ...
+
+    def rows(self, split: Split) -> np.ndarray: ...
 
 
 class Reader:
@@ -41,7 +53,7 @@ class Reader:
 class Phrases:
     """A phrase scores against its alternatives, or else against all the others."""
 
-    def __init__(self, encoder: Siglip, dataset: PhotoSet) -> None:
+    def __init__(self, encoder: Siglip, dataset: Described) -> None:
         self.encoder, self.dataset, self.all = encoder, dataset, vocabulary.phrases()
         self.reader = Reader(encoder)
         with progress_bar("Reading the vocabulary", len(self.all)) as advance:

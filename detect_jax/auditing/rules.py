@@ -4,6 +4,7 @@ Two questions are kept apart: does the model rely on a cue, and does the cue mat
 """
 
 import dataclasses
+import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -60,6 +61,13 @@ class Effect(NamedTuple):
     spread: float = 0.0  # of the real images' scores within their classes
 
 
+class Edit(enum.Enum):
+    DRAWN = enum.auto()
+    ROUGH = enum.auto()  # it may fail to draw a cue that real photos plainly have or lack
+    REAL = enum.auto()  # a swap of real pixels, which cannot look unnatural
+    GENERATED = enum.auto()  # it stands in for an attribute of the photos, in other images
+
+
 def shares_of_risk(cues: Sequence[int]) -> np.ndarray:
     """Weighted Bonferroni: most goes to the first cue, and within a cue to its first candidate.
 
@@ -74,27 +82,26 @@ def reliance(
     effect: Effect,
     threshold: float,
     is_edit_enough: bool,
-    may_fail: bool = False,
-    is_real: bool = False,
+    edit: Edit = Edit.DRAWN,
 ) -> str:
     """`shown`, `cleared` or `open`.
 
     A drawn edit may look unnatural, and real images differ in more than the cue. So the edit gives
     the size, and real images must bear out its direction, unless there are none that could.
     A model knows its training images by heart, which shrinks their effect and their spread alike.
-
-    Args:
-        may_fail: Whether real images plainly have or lack a cue that its edit may fail to draw.
-        is_real: Whether its edit is of real pixels, so that it cannot look unnatural.
+    A generator draws an attribute in images of its own, so there the photos may give the size.
     """
     edited, observed, bar = effect.edited, effect.observed, SPREADS * effect.spread
     is_bounded, is_moved = (
         observed and observed.high < LOOSE * bar,
         edited and edited.low > threshold,
     )
+    if edit is Edit.GENERATED and edited and observed and observed.low > bar:
+        return "shown" if edited.low > 0 else "open"
     if observed and is_bounded and (observed.value < bar or (edited and not is_moved)):
-        return "open" if is_moved and is_real else "cleared"
+        return "open" if is_moved and edit is Edit.REAL else "cleared"
     if edited and edited.high < threshold:
+        may_fail = edit in (Edit.ROUGH, Edit.GENERATED)
         return "open" if may_fail and observed and observed.value > LOOSE * bar else "cleared"
     if edited is None:
         return "shown" if observed and observed.low > bar else "open"

@@ -56,7 +56,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     models = {x: classifiers.trained(store, config, x, pool) for x in classifiers.CLASSIFIERS}
 
     def detect(name: str, model: str, changes: dict[str, Any]) -> RunStore:
-        return finished(store, name, detect_settings(config, models[model]) | changes)
+        return finished(store, name, detect_settings(config, models[model], paper=True) | changes)
 
     mining = {"oracles": "confidence"}
     changes = {"fair": {}, "frozen": mining, "planted": {"seeds": config.planted_seeds}}
@@ -103,7 +103,7 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
 
 
 def _mimicry(config: ConfigDict, store: RunStore, model: Path) -> RunStore:
-    same = detect_settings(config, model)
+    same = detect_settings(config, model, paper=True)
     settings = {key: same[key] for key in ("generator", "judge", "first_seed")} | on_model(model)
     budget = {key: config.table2[key] for key in ("population", "generations")}
     own = {"experiment": "mimicry", "seeds": config.table2.seeds, "mimicry": budget}

@@ -1,4 +1,4 @@
-"""From a face generator to a report: trains an eyeglasses classifier, and tests it with DETECT."""
+"""From a face generator to a report: trains an eyeglasses classifier, and audits it."""
 
 import textwrap
 from typing import Any
@@ -15,7 +15,7 @@ from detect_jax.studies.faces.page import accuracy_table
 
 
 def defaults() -> dict[str, Any]:
-    return face_sections() | {"seeds": 12, "classifier": "planted"}
+    return face_sections() | {"seeds": 12, "classifier": "planted", "paper": False}
 
 
 def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
@@ -23,7 +23,8 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     pool, unseen = classifiers.split(begin_with_faces(config, store))
     model = classifiers.trained(store, config, name, pool)
     accuracy = classifiers.accuracy_by_group(model, unseen)
-    summary = registry.run_child(store, name, detect_settings(config, model)).read_json(
+    settings = detect_settings(config, model, config.paper)
+    summary = registry.run_child(store, _child(name, config.paper), settings).read_json(
         "summary.json"
     )
     store.write_json("summary.json", summary | {"classifier": name, "accuracy": accuracy})
@@ -34,11 +35,17 @@ def closing_lines(store: RunStore) -> list[str]:
     summary = store.read_json("summary.json")
     name = summary["classifier"]
     story = (
-        f"The model under test is {classifiers.CLASSIFIERS[name]}. DETECT was not told that. Its "
-        "accuracy on unseen faces, which are model-labelled by SigLIP:"
+        f"The model under test is {classifiers.CLASSIFIERS[name]}. The audit was not told that. "
+        "Its accuracy on unseen faces, which are model-labelled by SigLIP:"
     )
     table = aligned(accuracy_table({name: summary["accuracy"]}))
-    finding = registry.closing_lines("detect", store.path / "runs" / name)
+    finding = registry.closing_lines(
+        "detect", store.path / "runs" / _child(name, not summary.get("searched"))
+    )
     other = "planted" if name == "fair" else "fair"
     compare = f"To compare, run again with --config.classifier={other}"
     return ["", textwrap.fill(story, 100), *table, *finding, compare]
+
+
+def _child(classifier: str, paper: bool) -> str:
+    return classifier if paper else f"{classifier}-audit"

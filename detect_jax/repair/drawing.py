@@ -9,13 +9,14 @@ from ml_collections import ConfigDict
 
 from detect_jax.auditing import learned
 from detect_jax.auditing.candidate import EXTREME, TYPICAL
-from detect_jax.auditing.record import GENERATOR
+from detect_jax.auditing.framing import Framing
 from detect_jax.auditing.style_edit import StyleEdit
 from detect_jax.core.batches import images_per_batch, slices
 from detect_jax.core.errors import InputError
 from detect_jax.core.progress import progress_bar
 from detect_jax.data import png
 from detect_jax.data.dataset import Dataset, Labels
+from detect_jax.engine.reduced_images import reduction_for
 from detect_jax.engine.whole_images import whole_images
 from detect_jax.repair import shortcuts
 from detect_jax.repair.examples import Chunk, Examples, Kind
@@ -53,10 +54,10 @@ class Drawn(NamedTuple):
         return Dataset(self.images[:, 0].__getitem__, np.arange(len(self.labels)), labels)
 
 
-def stored_edits(suite: Suite) -> list[StyleEdit]:
-    """Of the shortcuts that a generator showed. Runs of format 1 have none."""
-    features = (x for x in shortcuts.spurious_features(suite.store) if x["source"] == GENERATOR)
-    return [StyleEdit(**x) for row in features if (x := learned.read(suite.store, row["feature"]))]
+def stored_edits(suite: Suite) -> dict[int, dict[str, np.ndarray]]:
+    """By feature, of the shortcuts that a generator showed. Runs of format 1 have none."""
+    numbers = (row["feature"] for row in shortcuts.spurious_features(suite.store))
+    return {n: x for n in numbers if "steps" in (x := learned.read(suite.store, n))}
 
 
 def drawn_from(
@@ -69,16 +70,18 @@ def drawn_from(
     if not (edits := stored_edits(suite)) or not (space := _generator_of(suite, given)):
         return None
     count = min(_MOST_SEEDS, _PIXELS // int(np.prod(space.image_shape[:2])))
-    random, render = np.random.default_rng(0), whole_images(space)
+    random, framing = np.random.default_rng(0), Framing(*next(iter(edits.values()))["framing"])
+    render = whole_images(space, 1 if subject.rows else reduction_for(space, subject.preprocess))
     styles = space.styles(_FIRST_SEED + np.arange(count)).repeat(2, axis=0)
-    for edit in edits:
+    for stored in edits.values():
+        edit = StyleEdit(*(stored[name] for name in StyleEdit._fields))
         amounts = random.choice((-1, 1), count) * random.uniform(TYPICAL, EXTREME, count)
         styles = edit.moved(styles, np.outer(amounts, (1, -1)).ravel())[0]
     images, values, rows = [], [], slice(*subject.rows or (None,))
     with progress_bar("Drawing counterfactuals", len(styles)) as advance:
         for part in slices(len(styles), images_per_batch(space.image_shape)):
             images.append(
-                np.stack([fit(x[rows], shape) for x in png.to_bytes(render(styles[part]))])
+                np.stack([fit(x[rows], shape) for x in framing(png.to_bytes(render(styles[part])))])
             )
             values.append(subject.task.read(subject.system(images[-1] / np.float32(255))))
             advance(len(images[-1]))

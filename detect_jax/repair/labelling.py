@@ -1,7 +1,5 @@
 """The user's training and test photos, labelled as the model predicts."""
 
-import functools
-
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -55,34 +53,40 @@ def labelled_data(
     config: ConfigDict, subject: Subject, shape: Shape
 ) -> tuple[Dataset, Dataset | None]:
     """The test photos are None without `test.path`. The model is tried on images of `shape`."""
-    task, data = subject.task, dataset_from(config)
-
-    def checked(dataset: Dataset) -> Dataset:
-        def values(images: np.ndarray) -> np.ndarray:
-            return task.read(subject.system(images / np.float32(255)))
-
-        photos = Fit(subject.preprocess).loaded(dataset, shape)
-        numbers = labels_for_model(photos, task, values, _AT_ONCE, shape)
-        return mixture.relabelled(dataset, numbers, task)
-
-    unchecked = functools.partial(mixture.labelled_for, task, subject.outputs)
-    if data.labels is None or not config.check_labels:
-        originals = unchecked(data, config.data.path)
-    else:
-        try:
-            originals = checked(data)
-        except InputError as error:
-            raise InputError(
-                f"{error} A repair has the task and preprocessing of its suite; here, order the "
-                "classes with data.classes. check_labels=false takes the labels as they are."
-            ) from error
+    data = dataset_from(config)
+    originals = labelled(config, subject, shape, data, config.data.path)
     if not config.test.path:
         return originals, None
     assert originals.labels is not None
     test = dataset_from(config, "test")
     values = labelled_alike(test.labels, data.labels, originals.labels.values)
     if values is not None:
-        return originals, mixture.relabelled(test, values, task)
-    if config.check_labels and test.labels and not test.labels.are_attributes:
-        return originals, checked(test)
-    return originals, unchecked(test, config.test.path)
+        return originals, mixture.relabelled(test, values, subject.task)
+    if test.labels and test.labels.are_attributes:
+        return originals, mixture.labelled_for(
+            subject.task, subject.outputs, test, config.test.path
+        )
+    return originals, labelled(config, subject, shape, test, config.test.path)
+
+
+def labelled(
+    config: ConfigDict, subject: Subject, shape: Shape, dataset: Dataset, path: str
+) -> Dataset:
+    """With its classes matched to the model's outputs, which is tried on images of `shape`."""
+    task = subject.task
+    if dataset.labels is None or not config.check_labels:
+        return mixture.labelled_for(task, subject.outputs, dataset, path)
+
+    def values(images: np.ndarray) -> np.ndarray:
+        return task.read(subject.system(images / np.float32(255)))
+
+    try:
+        photos = Fit(subject.preprocess).loaded(dataset, shape)
+        numbers = labels_for_model(photos, task, values, _AT_ONCE, shape)
+    except InputError as error:
+        raise InputError(
+            f"{error} A repair has the task and preprocessing of its suite; here, order the "
+            "classes with data.classes, or test.classes. check_labels=false takes the labels as "
+            "they are."
+        ) from error
+    return mixture.relabelled(dataset, numbers, task)

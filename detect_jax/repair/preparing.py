@@ -18,12 +18,13 @@ from detect_jax.data.dataset import Dataset
 from detect_jax.repair import shortcuts
 from detect_jax.repair.config import MUTABLE_KEYS
 from detect_jax.repair.drawing import Drawn, drawn_from
-from detect_jax.repair.labelling import labelled_data
+from detect_jax.repair.labelling import labelled, labelled_data
 from detect_jax.repair.material import split_photos
-from detect_jax.repair.mixture import as_dataset, labelled_for
+from detect_jax.repair.mixture import as_dataset
 from detect_jax.repair.photos import Photos
 from detect_jax.repair.subject import Subject
 from detect_jax.spaces.photos.photo_set import in_turns
+from detect_jax.spaces.photos.reading import Shape
 from detect_jax.suite.schema import column
 from detect_jax.suite.stored import Suite
 
@@ -36,7 +37,7 @@ def measured_photos(
     shape, fit = shortcuts.photo_shape(suite, steps), shortcuts.fit_for(suite, steps)
     given = labelled_data(config, subject, shape) if config.data.path else None
     drawn = drawn_from(suite, subject, config.retest.generator, shape, fit)
-    originals, unseen = given or _stand_ins(config, suite, subject, drawn)
+    originals, unseen = given or _stand_ins(config, suite, subject, drawn, shape)
     hashes = {
         "start": subject.fingerprint,
         "data": given and dataset_fingerprint(originals),
@@ -54,15 +55,14 @@ def measured_photos(
 
 
 def _stand_ins(
-    config: ConfigDict, suite: Suite, subject: Subject, drawn: Drawn | None
+    config: ConfigDict, suite: Suite, subject: Subject, drawn: Drawn | None, shape: Shape
 ) -> tuple[Dataset, Dataset]:
     """For the photos: generated images, and for the test the originals of the gate's cases."""
     if drawn is None or not len(suite.shortcut_cases):
         require_set(config, "data.path", "images/")
     assert drawn is not None
     if config.test.path:
-        given = dataset_from(config, "test")
-        test = labelled_for(subject.task, subject.outputs, given, config.test.path)
+        test = labelled(config, subject, shape, dataset_from(config, "test"), config.test.path)
     else:
         firsts = np.unique(column(suite.shortcut_cases, "original"), return_index=True)[1]
         gated = suite.shortcut_cases.take(firsts)

@@ -50,6 +50,10 @@ class StyleSpace:
         group = np.searchsorted(starts, channel, side="right") - 1
         return group, channel - starts[group]
 
+    def named(self, channels: np.ndarray) -> tuple[str, ...]:
+        """Each as "layer:place"."""
+        return tuple(f"{self.names[x]}:{n}" for x, n in zip(*self.locate(channels), strict=True))
+
     def by_channel(self, field: str) -> np.ndarray:
         """[channels]: a field of each channel's group."""
         return np.repeat([getattr(group, field) for group in self.groups], self.sizes)

@@ -37,7 +37,7 @@ def test_only_bounds_show_or_clear_a_cue(edited, observed, is_edit_enough, expec
 
 def test_photos_do_not_clear_what_a_swap_of_real_pixels_shows():
     def of(edited):
-        return rules.reliance(Effect(edited, SMALL, spread=0.3), 0.15, True, is_real=True)
+        return rules.reliance(Effect(edited, SMALL, spread=0.3), 0.15, True, rules.Edit.REAL)
 
     assert (of(LARGE), of(WIDE)) == ("open", "cleared")
 
@@ -92,8 +92,24 @@ def test_the_class_names_never_excuse_a_cue_that_the_labels_contradict(
 
 
 def test_an_edit_that_fails_to_draw_its_cue_does_not_clear_it():
-    verdicts = [rules.reliance(Effect(SMALL, LARGE, 0.3), 0.15, False, x) for x in (False, True)]
+    edits = (rules.Edit.DRAWN, rules.Edit.ROUGH)
+    verdicts = [rules.reliance(Effect(SMALL, LARGE, 0.3), 0.15, False, x) for x in edits]
     assert verdicts == ["cleared", "open"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "observed", "expected"),
+    [
+        (Interval(0.1, 0.06, 0.14), LARGE, "shown"),
+        (Interval(0.0, -0.03, 0.03), LARGE, "open"),
+        (LARGE, Interval(0.2, 0.05, 0.35), "shown"),
+        (LARGE, Interval(0.2, -0.05, 0.45), "open"),
+        (Interval(0.0, -0.03, 0.03), Interval(0.1, -0.1, 0.3), "cleared"),
+    ],
+)
+def test_a_generator_confirms_what_photos_show_and_never_clears_it(edited, observed, expected):
+    effect = Effect(edited, observed, 0.3)
+    assert rules.reliance(effect, 0.15, False, rules.Edit.GENERATED) == expected
 
 
 def test_a_model_that_knows_its_photos_by_heart_is_not_cleared_by_them():

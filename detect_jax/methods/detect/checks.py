@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from detect_jax.auditing.generated import Generated
 from detect_jax.auditing.hypothesis import Photos
 from detect_jax.auditing.outlines import THUMBNAIL, shrunk
 from detect_jax.core.batches import map_in_batches, slices
 from detect_jax.methods.detect.context import Context
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.metrics.quality import coverage, quality_features
-from detect_jax.spaces.generator import LatentSpace
 from detect_jax.spaces.photos.photo_set import PhotoSet, Split
-from detect_jax.spaces.photos.reading import stretched
+from detect_jax.spaces.photos.reading import Shape, stretched
 from detect_jax.suite.schema import column
 
 _AGREEMENT, _ACCURACY, _ANSWERED = 0.75, 0.8, 0.5  # the least shares that pass
@@ -22,12 +22,13 @@ _PHOTOS, _COSTLY_PHOTOS, _AT_ONCE = 256, 32, 16
 _FIRST_SAMPLE = 3 * 2**30
 
 
-def checked(context: Context, seeds: pa.Table, photos: Photos | None) -> dict[str, Any]:
-    dataset, space = photos.dataset if photos else None, context.space
-    is_generator = isinstance(space, LatentSpace)
+def checked(
+    context: Context, seeds: pa.Table, photos: Photos | None, drawn: Generated | None
+) -> dict[str, Any]:
+    dataset = photos.dataset if photos else None
     return {
         "judge": _judge_check(context, seeds, dataset) if context.judge else None,
-        "generator": _generator_check(context, dataset) if dataset and is_generator else None,
+        "generator": _generator_check(context, dataset, drawn) if dataset and drawn else None,
     }
 
 
@@ -54,7 +55,8 @@ def _judge_check(context: Context, seeds: pa.Table, dataset: PhotoSet | None) ->
 
         def asked() -> pa.Table:
             parts = (
-                _as_drawn(context, dataset, rows[part]) for part in slices(len(rows), _AT_ONCE)
+                _sized(dataset, rows[part], context.space.image_shape)
+                for part in slices(len(rows), _AT_ONCE)
             )
             return pa.table({"label": np.concatenate(list(map(judge.label, parts)))})
 
@@ -68,17 +70,15 @@ def _judge_check(context: Context, seeds: pa.Table, dataset: PhotoSet | None) ->
     return {"seeds": on_seeds, "photos": on_photos, "faults": faults}
 
 
-def _generator_check(context: Context, dataset: PhotoSet) -> dict[str, Any]:
+def _generator_check(context: Context, dataset: PhotoSet, drawn: Generated) -> dict[str, Any]:
     """Whether it draws images like the user's photos."""
-    space = context.space
-    assert isinstance(space, LatentSpace)
     rows, faults = np.arange(min(len(dataset), _PHOTOS)), []
 
     def measured() -> pa.Table:
-        styles, fake, real = space.untruncated().styles(_FIRST_SAMPLE + rows), [], []
+        styles, fake, real = drawn.space.untruncated().styles(_FIRST_SAMPLE + rows), [], []
         for part in slices(len(rows), _AT_ONCE):
-            fake.append(_features(context.as_saved(styles[part])))
-            real.append(_features(_as_drawn(context, dataset, rows[part])))
+            fake.append(_features(drawn.draw(styles[part]) / np.float32(255)))
+            real.append(_features(_sized(dataset, rows[part], drawn.hosts.shape)))
         return pa.table({"coverage": [coverage(np.concatenate(real), np.concatenate(fake))]})
 
     (table,) = context.once_each("generator_check", "Testing the generator", {"photos": measured})
@@ -87,20 +87,15 @@ def _generator_check(context: Context, dataset: PhotoSet) -> dict[str, Any]:
             f"The generator's images cover only {covered:.0%} of your photos, so what it does "
             "not show proves little. Train it further on them."
         )
-    return {"coverage": covered, "faults": faults}
+    return {"coverage": covered, "framing": drawn.framing._asdict(), "faults": faults}
 
 
 def _features(images: np.ndarray) -> np.ndarray:
     return map_in_batches(quality_features, _AT_ONCE, 2 * shrunk(images, 2 * THUMBNAIL) - 1)
 
 
-def _as_drawn(context: Context, dataset: PhotoSet, rows: np.ndarray) -> np.ndarray:
-    return np.stack([_fitted(context, photo) for photo in dataset.read(rows)])
-
-
-def _fitted(context: Context, photo: np.ndarray) -> np.ndarray:
-    """A uint8 photo at the generator's size, which is what the judge was set up for."""
-    return stretched(photo, context.space.image_shape) / np.float32(255)
+def _sized(dataset: PhotoSet, rows: np.ndarray, shape: Shape) -> np.ndarray:
+    return np.stack([stretched(photo, shape) for photo in dataset.read(rows)]) / np.float32(255)
 
 
 def _scored(context: Context, said: np.ndarray, wanted: np.ndarray) -> dict[str, int]:

@@ -23,6 +23,7 @@ from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
 from detect_jax.engine.config import checked_precision, engine_section
 from detect_jax.engine.prober import Prober, replace_system
+from detect_jax.engine.reduced_images import ReducedImages, reduction_for
 from detect_jax.judges import config as judge
 from detect_jax.judges.classifier import ClassifierJudge
 from detect_jax.methods.detect import screening
@@ -183,6 +184,11 @@ def load(
     identity = {"hashes": hashes, "resolved": resolved, "space": space.channels.described()}
     identity["loader"] = Fit(device_part(system).preprocess).settings
     context = Context(**vars(harness), space=space, prober=prober, settings=settings, labels=labels)
+    context.has_labelled_photos = bool(dataset and dataset.labels is not None)
+    # A reference model or a validator may take only the generator's own size.
+    if generator and not (harness.validator or (harness.judge and not harness.judge.costly)):
+        factor = reduction_for(generator, device_part(system).preprocess)
+        context.reduced = ReducedImages(generator, factor) if factor > 1 else None
     return Loaded(context, identity, system, numbers, projected, photos, classes)
 
 

@@ -11,6 +11,7 @@ from detect_jax.core.batches import slices
 from detect_jax.core.graded import graded_values
 from detect_jax.data import png
 from detect_jax.engine.prober import Prober
+from detect_jax.engine.reduced_images import ReducedImages
 from detect_jax.methods.detect.settings import RANGE, DetectSettings
 from detect_jax.spaces.base import EditSpace
 from detect_jax.spaces.edits import Edits, select
@@ -21,6 +22,7 @@ from detect_jax.suite.harness import Harness
 from detect_jax.suite.seeds import Seeds
 
 _PIXELS_AT_ONCE = 2**23
+_USUAL = 16
 _NATURAL = (-3, 3)  # standard deviations from the mean
 
 
@@ -32,6 +34,8 @@ class Context(Harness):
     prober: Prober
     settings: DetectSettings
     labels: np.ndarray | None = None  # the data's, by seed number
+    reduced: ReducedImages | None = None  # of a generator that is larger than the model needs
+    has_labelled_photos: bool = False
     decided: dict[int, str] | None = None  # the audit's verdicts, on the channels of photos
 
     @property
@@ -49,7 +53,8 @@ class Context(Harness):
     def is_sparing(self) -> bool:
         """Whether unlikely cases are left untried, since joint edits decide the run."""
         settings = self.settings
-        is_joint = self.judge is not None and settings.uses("confidence") and not settings.paper
+        is_judged = self.judge is not None or self.has_labelled_photos
+        is_joint = is_judged and settings.uses("confidence") and not settings.paper
         # A raw step goes too far for a slope to foretell its end.
         return is_joint and settings.units == RANGE and not settings.exhaustive
 
@@ -74,6 +79,25 @@ class Context(Harness):
     def as_saved(self, styles: np.ndarray, edits: Edits | None = None) -> np.ndarray:
         """Rendered images [n, h, w, c] in [0, 1], as their files would hold them."""
         return png.to_bytes(self.prober.render(styles, edits)) / np.float32(255)
+
+    def pictures(self, styles: np.ndarray, edits: Edits | None = None) -> np.ndarray:
+        """uint8 [n, h, w, c], and no larger than the model and a reader need them."""
+        if self.reduced is None:
+            return png.to_bytes(self.prober.render(styles, edits))
+        if edits is not None:
+            styles = styles[edits.seed]
+            styles[np.arange(len(styles)), edits.channel] += edits.delta
+        return self.reduced(styles)
+
+    @functools.cached_property
+    def usual_margin(self) -> float:
+        """On the same seeds in every run, so that no seed's result depends on the others."""
+        assert isinstance(self.space, LatentSpace)
+        styles = dataclasses.replace(self.space, projected=None).styles(np.arange(_USUAL))
+        values = graded_values(
+            self.system, self.task, self.pictures(styles) / np.float32(255), None
+        )
+        return float(np.nanmedian(self.task.margin(values, self.task.reference(values))))
 
     def ask(self, images: np.ndarray, truths: np.ndarray | None = None) -> np.ndarray:
         """In float32 and outside the fast path. Few images come at once, so batches stay small."""

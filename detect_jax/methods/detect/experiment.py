@@ -47,10 +47,10 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     results = detect(context, numbers[:0] if waits else numbers, finding_only=finding_first)
     found, checked = None, {"judge": None, "generator": None}
     if loaded.is_audited:
-        proposed = sources.proposed_by(
+        proposed, drawn = sources.proposed_by(
             context, loaded.photos, loaded.classes, results.candidates, config.first_seed
         )
-        checked = checks.checked(context, results.seeds, proposed.photos)
+        checked = checks.checked(context, results.seeds, proposed.photos, drawn)
         trusted = not (checked["judge"] and checked["judge"]["faults"])
         found = audit(context, proposed._replace(trusts_judge=trusted), context.settings.evidence)
         if waits:

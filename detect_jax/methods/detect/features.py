@@ -120,7 +120,7 @@ def _evidence(context: Context, cases: pa.Table, group: list[int], folder: str) 
         name = context.judge.name_change(*map(png.read_all, files))
 
     steps = Edits(np.zeros(len(FRAMES), int), np.full(len(FRAMES), channel), FRAMES * deltas[0])
-    frames = context.as_saved(styles, steps)
+    frames = context.pictures(styles, steps) / np.float32(255)
     return stored_frames(context, frames, folder) | {
         "description": title or name or describe_change(small[::2], small[1::2]),
         "named_by": "channel" if title else "judge" if name else "pixels",

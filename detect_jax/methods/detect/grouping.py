@@ -33,8 +33,14 @@ def group_channels(context: Context, seeds: np.ndarray, channels: Sequence[int])
 
 def thumbnails(context: Context, styles: np.ndarray, edits: Edits) -> np.ndarray:
     height, width, _ = context.space.image_shape
+
+    def drawn(some: Edits) -> np.ndarray:
+        if context.reduced:
+            return context.pictures(styles, some) / np.float32(255)
+        return context.prober.render(styles, some)  # unrounded, as few pixels are averaged
+
     parts = [
-        shrunk(context.prober.render(styles, select(edits, part)), THUMBNAIL)
+        shrunk(drawn(select(edits, part)), THUMBNAIL)
         for part in slices(len(edits.seed), max(2**24 // (height * width), 1))
     ]
     return np.concatenate(parts)

@@ -3,21 +3,21 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 from scipy.cluster import hierarchy
 
 from detect_jax.auditing.candidate import EXTREME, Cue, Edited
-from detect_jax.auditing.hosts import Hosts, Images, observe
+from detect_jax.auditing.generated import Generated
+from detect_jax.auditing.hosts import Hosts
 from detect_jax.auditing.outlines import THUMBNAIL, appearance_share, shrunk
 from detect_jax.auditing.record import GENERATOR
 from detect_jax.auditing.style_edit import StyleEdit
-from detect_jax.data import png
 from detect_jax.methods.detect.context import Context
 from detect_jax.methods.detect.grouping import signatures
 from detect_jax.metrics.threshold import otsu
-from detect_jax.spaces.generator import LatentSpace
 from detect_jax.spaces.photos.family import Place
 from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.spaces.photos.reading import stretched
@@ -25,9 +25,9 @@ from detect_jax.spaces.photos.sample import Sample
 from detect_jax.suite.corrections import Corrections
 from detect_jax.suite.schema import column
 
-_FIRST_SEED, _STRIDE = 2**31, 2**10  # far from the seeds of the search
 DISCOVERED_ON, FITTED_ON = 64, 16
 MOST_CHANNELS = 64
+_PIXELS = 2**22  # of one image for each joint edit: four at 1024 px, and all 64 up to 256 px
 _SAME_CHANGE = 0.5  # the mean cosine between two groups' difference images
 _APPEARANCE = 0.75  # the share of a change that moves no outline, from which it is one of looks
 _LEGIBLE = 0.9  # the accuracy on unseen pairs from which a score is read off other images
@@ -37,25 +37,27 @@ _LEGIBLE = 0.9  # the accuracy on unseen pairs from which a score is read off ot
 class JointEdit:
     """Moves its channels by the same number of standard deviations, each in its own direction."""
 
-    context: Context
-    hosts: Hosts
-    styles: np.ndarray  # [hosts, channels]
+    generated: Generated
     channels: np.ndarray  # [k], the strongest first
     signs: np.ndarray  # [k]
     photos: np.ndarray | None  # uint8: the real ones to which its score is scaled
 
     @functools.cached_property
     def cue(self) -> Cue:
-        space, signed = self.context.space.channels, self.channels * 2 + (self.signs > 0)
-        names = [f"{space.names[g]}:{n}" for g, n in zip(*space.locate(self.channels), strict=True)]
+        signed = self.channels * 2 + (self.signs > 0)
+        names = self.generated.space.channels.named(self.channels)
         key = hashlib.sha256(repr(signed.tolist()).encode()).hexdigest()[:12]
         looks = np.mean([appearance_share(*pair) for pair in self._pairs]) >= _APPEARANCE
-        about = (key, tuple(self.channels.tolist()), tuple(names), None, "less", "more")
+        about = (key, tuple(self.channels.tolist()), names, None, "less", "more")
         return Cue(GENERATOR, "joint edit", *about, Place.IMAGE if looks else Place.SUBJECT)
 
     @property
+    def hosts(self) -> Hosts:
+        return self.generated.hosts
+
+    @property
     def learned(self) -> dict[str, np.ndarray]:
-        return self._edit._asdict()
+        return self.generated.learned(self._edit)
 
     def score(self, sample: Sample) -> np.ndarray | None:
         if self._probe is None:
@@ -63,14 +65,11 @@ class JointEdit:
         return self._rows_of(sample.pixels) @ self._probe[:-1] + self._probe[-1]
 
     def edited(self, rows: np.ndarray, amounts: np.ndarray) -> Edited:
-        styles, deltas = self._edit.moved(self.styles[rows], amounts)
-        return Edited(png.to_bytes(self.context.prober.render(styles)), deltas)
+        return self.generated.edited(self._edit, rows, amounts)
 
     @functools.cached_property
     def _edit(self) -> StyleEdit:
-        space = self.context.space
-        assert isinstance(space, LatentSpace)
-        return StyleEdit.of(space, self.channels, self.signs)
+        return StyleEdit.of(self.generated.space, self.channels, self.signs)
 
     @functools.cached_property
     def _pairs(self) -> np.ndarray:
@@ -110,19 +109,26 @@ class JointEdit:
 
 
 def joint_edits(
-    context: Context, candidates: pa.Table, first_seed: int, photos: np.ndarray | None
+    context: Context,
+    generated: Generated,
+    candidates: pa.Table,
+    photos: np.ndarray | None,
+    named: Collection[int],
 ) -> list[JointEdit]:
-    """From the candidates that DETECT's seeds are most sensitive to, the most promising first."""
-    space = context.space
-    assert isinstance(space, LatentSpace)
+    """From the candidates that DETECT's seeds are most sensitive to, the most promising first.
+
+    Args:
+        named: The channels that a named direction stands for.
+    """
+    space = generated.space
     deviations, channel = space.deviations(), column(candidates, "channel")
     slopes = np.abs(column(candidates, "sensitivity") / column(candidates, "unit"))
     strength = np.bincount(channel, slopes, len(deviations)) * deviations
-    top = np.argsort(-strength, kind="stable")[: min(MOST_CHANNELS, np.count_nonzero(strength))]
+    strength[list(named)] = 0
+    most = max(_PIXELS // int(np.prod(space.image_shape[:2])), 1)
+    count = min(MOST_CHANNELS, 4 * most, np.count_nonzero(strength))
+    top = np.argsort(-strength, kind="stable")[:count]
     if not len(top):
-        return []
-    hosts, styles = _fresh_seeds(context, space, first_seed)
-    if not len(hosts.rows(Split.DISCOVER)):
         return []
     seeds, step = np.unique(column(candidates, "seed")), deviations[top] / context.units[top]
     changes = signatures(context, seeds, top.tolist(), step)
@@ -134,23 +140,9 @@ def joint_edits(
     groups = [np.flatnonzero(cluster == each) for each in np.unique(cluster)]
     groups.sort(key=lambda rows: -strength[top[rows]].sum() / len(rows) ** 0.25)
     signs = [np.where(cosines[rows[0], rows] < 0, -1, 1) for rows in groups]
-    edits = [(top[rows], own) for rows, own in zip(groups, signs, strict=True)]
+    edits = [(top[rows], own) for rows, own in zip(groups, signs, strict=True)][:most]
+    tried = {int(channel) for channels, _ in edits for channel in channels}
     # A reviewer's word on any other channel makes a feature too.
-    marked = sorted(Corrections.read(context.store).verdicts.keys() - set(top.tolist()))
+    marked = sorted(Corrections.read(context.store).verdicts.keys() - tried)
     edits += [(np.array([each]), np.ones(1)) for each in marked]
-    return [JointEdit(context, hosts, styles, *each, photos) for each in edits]
-
-
-def _fresh_seeds(context: Context, space: LatentSpace, first_seed: int) -> tuple[Hosts, np.ndarray]:
-    """Seeds that the search did not see, and their styles."""
-    swaps = context.settings.evidence.swaps
-    split = np.repeat(list(Split), (DISCOVERED_ON, swaps, swaps))
-    numbers = _FIRST_SEED + first_seed % 2**20 * _STRIDE + np.arange(len(split))
-    styles = dataclasses.replace(space, projected=None).styles(numbers)
-
-    def read(rows: np.ndarray) -> np.ndarray:
-        return png.to_bytes(context.prober.render(styles[rows]))
-
-    return observe(
-        context, Images(GENERATOR, numbers, split, space.image_shape, read, None)
-    ), styles
+    return [JointEdit(generated, *each, photos) for each in edits]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from detect_jax.auditing import collecting
 from detect_jax.auditing.finding import reason, share
-from detect_jax.auditing.record import Record, Row
+from detect_jax.auditing.record import GENERATOR, WORDS, Record, Row
 
 LEVELS = {
     "shortcut": "Shortcut found",
@@ -54,12 +54,16 @@ def lead_of(run: Record) -> Row | None:
 def pictures_of(run: Record, feature: Row) -> list[Picture]:
     describe = run.task.describe
     if drawn := feature["overlays"] or feature["frames"]:
-        captions = ("As it is", edit_caption(feature))
+        captions = (first_caption(feature), edit_caption(feature))
         return [
             Picture(drawn[end], caption, describe(feature["frame_predictions"][end]))
             for end, caption in zip((0, -1), captions, strict=True)
         ]
     return [each for pair in feature["pairs"][:1] for each in pair_of(run, feature, pair)]
+
+
+def first_caption(feature: Row) -> str:
+    return "As generated" if feature["source"] in (GENERATOR, WORDS) else "As it is"
 
 
 def edit_caption(feature: Row) -> str:

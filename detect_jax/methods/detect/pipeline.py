@@ -107,11 +107,10 @@ def _worth_exploring(context: Context, candidates: pa.Table, verdicts: dict[int,
     settings = context.settings
     if not settings.uses("misclassification"):
         return candidates.slice(0, 0)
-    if (context.judge is None and context.labels is None) or not settings.uses("confidence"):
-        return candidates
-    kinds = ("relevant",) if context.labels is None else ("relevant", "spurious")
-    channels = [channel for channel, verdict in verdicts.items() if verdict in kinds]
-    candidates = candidates.filter(np.isin(column(candidates, "channel"), channels))
+    if (context.judge or context.labels is not None) and settings.uses("confidence"):
+        kinds = ("relevant",) if context.labels is None else ("relevant", "spurious")
+        channels = [channel for channel, verdict in verdicts.items() if verdict in kinds]
+        candidates = candidates.filter(np.isin(column(candidates, "channel"), channels))
     if not context.is_sparing:
         return candidates
     seed, margin = column(candidates, "seed"), column(candidates, "margin")

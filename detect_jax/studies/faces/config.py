@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from detect_jax import registry
 from detect_jax.core import overrides
@@ -39,14 +40,19 @@ _VOCABULARY = (
 )
 
 
+# The paper's method at a size for two cores. Steps count in deviations: the paper's raw step of
+# 10 is about two here, which the eye hardly sees.
+PAPER = {
+    **{"screening.top_k": 3, "screening.top_k_fine": 1, "screening.samples": 4},
+    **{"screening.rgb": False, "confidence.step": 4.0, "boundary.step": 8.0, "units": "std"},
+}
+
+
 def face_sections() -> dict[str, Any]:
     sections = {name: value for name, value in detect_sections().items() if name in _SHARED}
     sections["generator"]["truncation"] = 0.8  # at the paper's 0.7, fewer faces wear glasses
-    sections["screening"] |= {"top_k": 3, "top_k_fine": 1, "samples": 4, "rgb": False}
-    # In deviations. The paper's raw step of 10 is about two here, which the eye hardly sees.
-    sections["confidence"]["step"], sections["boundary"]["step"] = 4.0, 8.0
     return sections | {
-        "units": "std",
+        "units": placeholder(str),
         "first_seed": 100,
         "faces": 1000,
         "labeller": siglip.DEFAULT_MODEL,
@@ -95,7 +101,9 @@ def on_model(model: Path) -> dict[str, Any]:
     return {"system": {"model": model, "returns": "logits"}, "task.kind": "binary"}
 
 
-def detect_settings(config: ConfigDict, model: Path) -> dict[str, Any]:
+def detect_settings(config: ConfigDict, model: Path, paper: bool) -> dict[str, Any]:
+    usual = ConfigDict(face_sections())
+    sized = {key: x for key, x in PAPER.items() if paper and config[key] == usual[key]}
     shared = {name: config[name].to_dict() for name in _SHARED}
     own = {key: config[key] for key in ("seeds", "first_seed", "units")}
     return {
@@ -103,7 +111,8 @@ def detect_settings(config: ConfigDict, model: Path) -> dict[str, Any]:
         **shared,
         **on_model(model),
         **own,
-        "paper": True,
+        **sized,
+        "paper": paper,
         "judge": siglip_judge(config),
     }
 

@@ -107,11 +107,12 @@ def test_a_first_run_goes_from_the_generator_to_a_report_and_resumes(toy_faces, 
     summary = dj.run(config, out)
     groups = summary["accuracy"]
     assert groups["all"]["faces"] == sum(groups[name]["faces"] for name in classifiers.GROUPS)
-    assert summary["confidence"]["cases"] and (out / "runs/planted/report.html").exists()
+    assert summary["confidence"]["cases"] and (out / "runs/planted-audit/report.html").exists()
     made = {path: path.stat().st_mtime_ns for path in out.glob("faces/*.png")}
     assert len(made) == 160 and dj.run(config, out) == summary
     assert all(path.stat().st_mtime_ns == time for path, time in made.items())
     assert "model-labelled" in " ".join(" ".join(registry.closing_lines("faces", out)).split())
+    assert summary["searched"] and not dj.run(config | {"paper": True}, out)["searched"]
     with pytest.raises(dj.InputError, match="faces was 160, now 200"):
         dj.run(config | {"faces": 200}, out)
 

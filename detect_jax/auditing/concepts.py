@@ -14,7 +14,7 @@ from detect_jax.auditing.following import with_following
 from detect_jax.auditing.generated import Generated
 from detect_jax.auditing.hypothesis import Hypothesis, Photos
 from detect_jax.auditing.phrases import Phrases
-from detect_jax.auditing.statistics import correlations
+from detect_jax.auditing.statistics import centred, correlations
 from detect_jax.encoders.siglip import Siglip
 from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.spaces.photos.sample import Sample
@@ -41,14 +41,19 @@ def directions_for_photos(
     if not (names := photos.names) or not names.understood.any():
         return []
     phrases, rows, concepts = names.phrases, photos.dataset.rows(Split.DISCOVER), []
+    sample = _discovered(generated).sample
     hypotheses = [(Hypothesis.of(each, photos, 0), each) for each in found]
     for hypothesis, each in sorted(hypotheses, key=lambda pair: -pair[0].closeness()):
         is_class = with_following(hypothesis).relevance(Split.DISCOVER) == "relevant"
         if not (is_class or is_weak(hypothesis, threshold)):
             text = phrases.directions[each.cue.channels[0]]
-            concepts.append(Concept(each, text, Scaling.of(phrases.vectors[rows] @ text).gap))
-    held = names.directions[names.understood]
-    return directions(generated, _discovered(generated).sample, concepts, held)
+            # What the names make of it within a class is their own bias, and no change of class.
+            within = centred(phrases.vectors[rows], photos.dataset.classes[rows])
+            held, scores = names.directions[names.understood], within @ text
+            held = held - np.outer(held @ (scores @ within) / (scores @ scores), text)
+            gap = Scaling.of(phrases.vectors[rows] @ text).gap
+            concepts.append(Concept(each, text, held, np.zeros((len(sample), 0)), gap))
+    return directions(generated, sample, concepts)
 
 
 def directions_for_answers(generated: Generated, words: Siglip) -> list[Direction]:
@@ -59,16 +64,18 @@ def directions_for_answers(generated: Generated, words: Siglip) -> list[Directio
     # Many phrases echo a cue. One that follows a few channels closely is likely to name it.
     drawable = np.array([np.abs(correlations(generated.styles[:count], x)).max() for x in scores.T])
     left = np.column_stack([scores, said]) - np.r_[scores.mean(axis=0), said.mean(axis=0)]
+    earlier = np.zeros((count, 0))
     for _ in range(min(MOST_CONCEPTS, len(seen))):
         fits = np.array([correlations(left[:, : len(seen)], x) for x in left[:, len(seen) :].T])
         best = int(np.argmax(np.linalg.norm(fits, axis=0) * drawable))
         # It is turned so that its presence, which gets the name, favours the last class.
         text = phrases.directions[seen[best]] * (-1 if fits[-1, best] < 0 else 1)
-        concepts.append(Concept(attribute_of(phrases, int(seen[best]), text, slice(None)), text))
+        attribute = attribute_of(phrases, int(seen[best]), text, slice(None))
+        concepts.append(Concept(attribute, text, phrases.texts[:0], earlier))
         sides = Scaling.of(scores[:, best])(scores[:, best]) > 0.5
         known, drawable[best] = np.column_stack([left[:, best], sides - sides.mean()]), 0
-        left = left - known @ np.linalg.lstsq(known, left)[0]
-    found = directions(generated, drawn.sample, concepts, phrases.texts[:0])
+        left, earlier = left - known @ np.linalg.lstsq(known, left)[0], np.c_[earlier, sides]
+    found = directions(generated, drawn.sample, concepts)
     named = [_named_by_edit(each, phrases) for each in found]
     return list({each.cue.channels: each for each in reversed(named)}.values())[::-1]
 

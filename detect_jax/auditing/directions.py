@@ -69,44 +69,47 @@ class Direction:
 class Concept(NamedTuple):
     attribute: Attribute
     text: np.ndarray  # [width]: its words alone, which know nothing of the labels
+    names: np.ndarray  # [classes, width], in gaps: the class names that its edit must not move
+    apart: np.ndarray  # [images, k]: whatever else its channels should not follow
     gap: float = 0.0  # along them, between real photos with it and those without
 
 
 def directions(
-    generated: Generated, sample: Sample, concepts: Sequence[Concept], names: np.ndarray
+    generated: Generated, sample: Sample, concepts: Sequence[Concept]
 ) -> list[Direction]:
     """For the concepts that the generator can draw. Of two that are alike, the first is taken.
 
     Args:
         sample: The first of its images, which are the `discover` split.
-        names: [classes, width], in gaps: the class names that an edit must leave as they are.
     """
     found, known = [], list[np.ndarray]()
     with progress_bar("Finding directions", len(concepts)) as advance:
         for each in concepts:
             scores = sample.once(each.attribute.reader.vectors) @ each.text
             is_new = all(abs(correlations(x, scores)) < ALIKE for x in known)
-            if is_new and (drawn := _fewest_channels(generated, sample, each, names)):
+            if is_new and (drawn := _fewest_channels(generated, sample, each)):
                 found.append(drawn)
                 known.append(scores)
             advance(1)
     return found
 
 
-def _fewest_channels(
-    generated: Generated, sample: Sample, concept: Concept, names: np.ndarray
-) -> Direction | None:
+def _fewest_channels(generated: Generated, sample: Sample, concept: Concept) -> Direction | None:
     read, styles = concept.attribute.reader.vectors, generated.styles[: len(sample)]
+    names = concept.names
     vectors = sample.once(read) - sample.once(read).mean(axis=0)
     scores, labels = vectors @ concept.text, vectors @ names.T
     scaling = Scaling.of(scores)
     has_it, gap = scaling(scores) > 0.5, max(scaling.gap, concept.gap)
     if has_it.all() or not has_it.any():
         return None
-    wanted = scores - labels @ np.linalg.lstsq(labels, scores, _COLLINEAR)[0]
+    known = np.column_stack([labels, concept.apart - concept.apart.mean(axis=0)])
+    wanted = scores - known @ np.linalg.lstsq(known, scores, _COLLINEAR)[0]
+    # The most channels change much else, so they are taken only where the names can check them.
+    sizes = SIZES if len(names) else SIZES[:-1]
     rows = generated.hosts.rows(Split.DISCOVER)[:CHECKED_ON]
     amounts, best, most = np.tile([-TYPICAL, TYPICAL], len(rows)), None, _DRAWN
-    for size in sorted({min(each, styles.shape[1]) for each in SIZES}):
+    for size in sorted({min(each, styles.shape[1]) for each in sizes}):
         shares = correlations(styles, wanted)
         ranked = np.argsort(-np.abs(shares), kind="stable")[: min(size, np.count_nonzero(shares))]
         edit = StyleEdit.of(generated.space, ranked, shares[ranked])

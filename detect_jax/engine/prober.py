@@ -153,6 +153,7 @@ class Prober:
         styles: ArrayLike,
         output: ArrayLike = 0,
         *,
+        rival: ArrayLike | None = None,
         precision: str = "float32",
         progress: Advance = ignore_progress,
     ) -> np.ndarray:
@@ -160,6 +161,7 @@ class Prober:
 
         Args:
             output: The index of the output, for all rows or for each [n].
+            rival: That of another output, which is subtracted from it.
 
         Example:
             >>> generator = dj.load_generator("G.pkl")
@@ -172,8 +174,10 @@ class Prober:
         if not system.has_gradients:
             raise InputError("This model is a black box without gradients; use finite differences.")
         rows, bits = self._checked_styles(styles), self._precision(precision)
-        index = np.broadcast_to(np.asarray(output, np.int32), len(rows))
-        if ((index < 0) | (index >= self._output_count)).any():
+        index = np.full((len(rows), 2), -1, np.int32)
+        index[:, 0], index[:, 1] = output, -1 if rival is None else rival
+        given = index[:, : 1 + (rival is not None)]
+        if ((given < 0) | (given >= self._output_count)).any():
             raise InputError(f"The model's outputs are numbered 0 to {self._output_count - 1}.")
         gradients = np.empty_like(rows)
         parts = self._fused_gradients if system.traceable else self._chained_gradients

@@ -116,7 +116,10 @@ def gradient(
     precision: Precision,
     mesh: Mesh,
 ) -> jax.Array:
-    """Styles [batches, batch, channels] and output indices [batches, batch] to gradients."""
+    """Styles [batches, batch, channels] to the gradients of an output's lead over a rival.
+
+    The table has their indices [batches, batch, 2], with -1 where there is no rival.
+    """
 
     def step(shared: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
         (renderer, system), (styles, output) = shared, batch
@@ -125,7 +128,8 @@ def gradient(
             with jax.default_matmul_precision(precision.generator_matmul):
                 images = to_unit_range(renderer.synthesize(styles, precision.generator_dtype))
             outputs = precision.run(system, images).reshape(len(styles), -1)
-            return jnp.take_along_axis(outputs, output[:, None], axis=1).sum()
+            own, rival = jnp.take_along_axis(outputs, output, axis=1).T
+            return (own - jnp.where(output[:, 1] < 0, 0, rival)).sum()
 
         return jax.grad(total)(styles)
 

@@ -259,7 +259,10 @@ def system_fingerprint(system: System, image_shape: tuple[int, ...]) -> str:
 
 
 def pull_back(system: System, inputs: np.ndarray, output: np.ndarray) -> np.ndarray:
-    """A host model's gradient by its `inputs`, for each row of the value numbered `output`."""
+    """A host model's gradient by its `inputs`, of the lead of one value over another.
+
+    `output` [n, 2] numbers them, with -1 where there is no other.
+    """
 
     def cotangent_of(rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.asarray(_read_gradient(outputs, output[rows], system._device.readout))
@@ -271,7 +274,8 @@ def pull_back(system: System, inputs: np.ndarray, output: np.ndarray) -> np.ndar
 @jax.grad
 def _read_gradient(outputs: jax.Array, output: jax.Array, readout: Readout | None) -> jax.Array:
     values = _read(outputs, len(outputs), readout).reshape(len(outputs), -1)
-    return jax.numpy.take_along_axis(values, output[:, None], axis=1).sum()
+    own, rival = jax.numpy.take_along_axis(values, output, axis=1).T
+    return (own - jax.numpy.where(output[:, 1] < 0, 0, rival)).sum()
 
 
 def _padded_batches(function: Callable[..., Any], size: int, inputs: np.ndarray) -> Any:

@@ -131,8 +131,7 @@ def queries_per_seed(context: Context, shortlist: Shortlist | None = None) -> in
     settings = context.settings.screening
     if settings.method == RANGE:
         return 2 * int(screened_channels(context).sum())
-    outputs = 1 if context.task.rival(np.zeros((1, 2))) is None else 2
-    costs = {"gradient": outputs, "smoothgrad": outputs * settings.samples}
+    costs = {"gradient": 1, "smoothgrad": settings.samples}
     asked = shortlist.asked_of(np.zeros(1, int)) if shortlist else screened_channels(context)
     candidates = sum(screening.quotas(context.space.channels, settings))
     return costs.get(settings.method, int(asked.sum())) + candidates
@@ -147,12 +146,6 @@ def screen(
     rival = context.task.rival(seeds.values)
     asked = shortlist.asked_of(seeds.number) if shortlist else screened_channels(context)
 
-    def gradient(of: np.ndarray) -> np.ndarray:
-        if settings.method == "gradient":
-            return prober.gradient(styles, of, precision=precision, progress=progress)
-        noise = screening.seeded_noise(seeds.number, settings.samples, settings.sigma * units)
-        return screening.smoothgrad(prober, styles, of, noise, precision, progress)
-
     if not len(styles):
         sensitivities = styles
     elif settings.method == "finite_difference":
@@ -160,8 +153,15 @@ def screen(
         sensitivities = screening.finite_difference(
             prober, styles, output, step, precision, progress, rival
         )
+    elif settings.method == "gradient":
+        sensitivities = prober.gradient(
+            styles, output, rival=rival, precision=precision, progress=progress
+        )
     else:
-        sensitivities = gradient(output) if rival is None else gradient(output) - gradient(rival)
+        noise = screening.seeded_noise(seeds.number, settings.samples, settings.sigma * units)
+        sensitivities = screening.smoothgrad(
+            prober, styles, output, noise, precision, progress, rival
+        )
     context.counted(
         sensitivities.reshape(-1, 1) if settings.method == "finite_difference" else sensitivities
     )

@@ -40,11 +40,15 @@ def smoothgrad(
     noise: np.ndarray,
     precision: str = "float32",
     progress: Advance = ignore_progress,
+    rival: np.ndarray | None = None,
 ) -> np.ndarray:
     """Eq. 6: the mean gradient [n, channels] around styles, for noise [n, samples, channels]."""
     noisy = (styles[:, None] + noise).reshape(-1, styles.shape[1])
     outputs = np.repeat(output, noise.shape[1])
-    gradients = prober.gradient(noisy, outputs, precision=precision, progress=progress)
+    rivals = None if rival is None else np.repeat(rival, noise.shape[1])
+    gradients = prober.gradient(
+        noisy, outputs, rival=rivals, precision=precision, progress=progress
+    )
     return gradients.reshape(noise.shape).mean(axis=1)
 
 

@@ -10,14 +10,19 @@ from ml_collections import ConfigDict
 from detect_jax.auditing import learned
 from detect_jax.auditing.candidate import EXTREME, TYPICAL
 from detect_jax.auditing.framing import Framing
+from detect_jax.auditing.generated import Draw
 from detect_jax.auditing.style_edit import StyleEdit
 from detect_jax.core.batches import images_per_batch, slices
 from detect_jax.core.errors import InputError
 from detect_jax.core.progress import progress_bar
+from detect_jax.core.store import RunStore
 from detect_jax.data import png
 from detect_jax.data.dataset import Dataset, Labels
-from detect_jax.engine.reduced_images import reduction_for
+from detect_jax.encoders.folders import EncoderUnavailableError
+from detect_jax.engine.reduced_images import ReducedImages, reduction_for
 from detect_jax.engine.whole_images import whole_images
+from detect_jax.judges.base import Judge
+from detect_jax.judges.config import judge_from
 from detect_jax.repair import shortcuts
 from detect_jax.repair.examples import Chunk, Examples, Kind
 from detect_jax.repair.subject import Subject
@@ -28,7 +33,8 @@ from detect_jax.suite.reopening import Unavailable, stored_source
 from detect_jax.suite.stored import Suite
 
 _FIRST_SEED = 2**30  # far from those of a search and of the audit's splits
-_MOST_SEEDS, _PIXELS = 2000, 2**27  # of one image of each
+_MOST_SEEDS, _PIXELS = 2000, 2**29  # of one image of each
+_JUDGED = 8  # pairs at a time, at least
 _UNSURE = 0.2  # the share of the seeds that are too near the boundary to label
 _SOURCE = -(2**20)  # below those of the suite's cases
 
@@ -61,36 +67,65 @@ def stored_edits(suite: Suite) -> dict[int, dict[str, np.ndarray]]:
 
 
 def drawn_from(
-    suite: Suite, subject: Subject, given: ConfigDict, shape: Shape, fit: Fit
+    suite: Suite, subject: Subject, given: ConfigDict, store: RunStore, shape: Shape, fit: Fit
 ) -> Drawn | None:
     """None unless the run has stored a generator's edit for a shortcut, and that can be opened.
 
-    An image's label is the model's mean answer over both ends, in which the cues cancel.
+    A pair's label is SigLIP's, where that was the run's judge. Otherwise it is the model's mean
+    answer over both ends, in which the cues cancel.
+
+    Args:
+        given: The `retest` section, which says anew where the run's parts are.
     """
-    if not (edits := stored_edits(suite)) or not (space := _generator_of(suite, given)):
+    if not (edits := stored_edits(suite)) or not (space := _generator_of(suite, given.generator)):
         return None
     count = min(_MOST_SEEDS, _PIXELS // int(np.prod(space.image_shape[:2])))
     random, framing = np.random.default_rng(0), Framing(*next(iter(edits.values()))["framing"])
-    render = whole_images(space, 1 if subject.rows else reduction_for(space, subject.preprocess))
     styles = space.styles(_FIRST_SEED + np.arange(count)).repeat(2, axis=0)
     for stored in edits.values():
         edit = StyleEdit(*(stored[name] for name in StyleEdit._fields))
         amounts = random.choice((-1, 1), count) * random.uniform(TYPICAL, EXTREME, count)
         styles = edit.moved(styles, np.outer(amounts, (1, -1)).ravel())[0]
-    images, values, rows = [], [], slice(*subject.rows or (None,))
+    draw, judge = _drawer(space, subject), _siglip_of(suite, given.judge, store)
+    images, values, judged, rows = [], [], [], slice(*subject.rows or (None,))
     with progress_bar("Drawing counterfactuals", len(styles)) as advance:
-        for part in slices(len(styles), images_per_batch(space.image_shape)):
-            images.append(
-                np.stack([fit(x[rows], shape) for x in framing(png.to_bytes(render(styles[part])))])
-            )
+        for part in slices(len(styles), 2 * max(images_per_batch(space.image_shape), _JUDGED)):
+            drawn = framing(draw(styles[part]))[:, rows]
+            images.append(np.stack([fit(x, shape) for x in drawn]))
             values.append(subject.task.read(subject.system(images[-1] / np.float32(255))))
-            advance(len(images[-1]))
+            judged += [judge.label(drawn[::2] / np.float32(255))] if judge else []
+            advance(len(drawn))
     task, answers = subject.task, np.concatenate(values).reshape(count, 2, -1)
-    meant = task.reference(mean := answers.mean(axis=1))
-    margins, first, second = (task.margin(x, meant) for x in (mean, answers[:, 0], answers[:, 1]))
-    pairs, is_sure = np.concatenate(images), margins >= np.nanquantile(margins, _UNSURE)
-    order = 2 * np.arange(count)[:, None] + np.where((first >= second)[:, None], (0, 1), (1, 0))
-    return Drawn(pairs[order[is_sure]], task.predict(mean[is_sure]).astype(int))
+    margins = task.margin(mean := answers.mean(axis=1), task.reference(mean))
+    labels = np.where(margins >= np.nanquantile(margins, _UNSURE), task.predict(mean), np.nan)
+    labels = np.concatenate(judged) if judged else labels
+    kept = np.flatnonzero(np.isfinite(labels + margins))
+    classes, own = np.unique(labels[kept], return_inverse=True)
+    first, second = (task.class_margins(answers[kept, x], classes) for x in range(2))
+    is_for = (first >= second)[np.arange(len(kept)), own, None]
+    order = 2 * kept[:, None] + np.where(is_for, (0, 1), (1, 0))
+    return Drawn(np.concatenate(images)[order], labels[kept].astype(int))
+
+
+def _drawer(space: LatentSpace, subject: Subject) -> Draw:
+    if not subject.rows and (reduction := reduction_for(space, subject.preprocess)) > 1:
+        return ReducedImages(space, reduction)
+    render = whole_images(space)
+    return lambda styles: png.to_bytes(render(styles))
+
+
+def _siglip_of(suite: Suite, given: ConfigDict, store: RunStore) -> Judge | None:
+    """A reference model may share the shortcut, and an endpoint would charge for every pair."""
+    if suite.config["judge"]["kind"] != "siglip":
+        return None
+    try:
+        model = given.model or stored_source(suite.store, "judge.model", "retest.judge.model")
+        config = {"judge": suite.config["judge"] | {"model": model}, "task": suite.config["task"]}
+        found = judge_from(ConfigDict(config), store, np.zeros(0))
+    except (Unavailable, EncoderUnavailableError) as error:
+        logger.warning("%s Without it the model labels its own counterfactuals.", error)
+        return None
+    return found.judge if found else None
 
 
 def _generator_of(suite: Suite, given: ConfigDict) -> LatentSpace | None:

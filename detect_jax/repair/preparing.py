@@ -36,7 +36,7 @@ def measured_photos(
     steps = dataclasses.replace(subject.preprocess, rows=subject.rows or subject.preprocess.rows)
     shape, fit = shortcuts.photo_shape(suite, steps), shortcuts.fit_for(suite, steps)
     given = labelled_data(config, subject, shape) if config.data.path else None
-    drawn = drawn_from(suite, subject, config.retest.generator, shape, fit)
+    drawn = drawn_from(suite, subject, config.retest, store, shape, fit)
     originals, unseen = given or _stand_ins(config, suite, subject, drawn, shape)
     hashes = {
         "start": subject.fingerprint,

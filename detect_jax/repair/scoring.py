@@ -49,7 +49,12 @@ class Scorer:
 
     @property
     def is_too_small(self) -> bool:
-        """Whether a cue has no edit, and too few counter-examples for any gain to show."""
+        """Whether a cue has no edit, and too few counter-examples for any gain to show.
+
+        Without a measured cue, the suite's cases are all that can show one.
+        """
+        if not self.groups:
+            return bool(0 < self.cases.sum() < _TELLING)
         return any(
             not any(each.edited.any() for each in four) and _rarer(four, "real").sum() < _TELLING
             for four in self._by_cue

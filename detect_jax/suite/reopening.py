@@ -98,6 +98,8 @@ def stored_source(store: RunStore, key: str, mend: str) -> Any:
         return value
     if key in _ENCODERS and value in ("none", _ENCODERS[key]):
         return value
+    if key == "judge.model" and (stored["judge.kind"], value) == ("siglip", siglip.DEFAULT_MODEL):
+        return value  # our own encoder
     is_served = stored.get("judge.url") and stored.get("judge.kind") in ("auto", "endpoint")
     if key == "judge.model" and is_served:
         return value  # only a name, on a server that the opener has to name

@@ -74,7 +74,7 @@ def test_a_run_is_reviewed_from_elsewhere_and_after_each_move(project, tmp_path,
         ({"system__model": "http://127.0.0.1:9/m"}, "contact.*--config.system.model=http"),
         ({"judge__url": "http://127.0.0.1:9/v1"}, "contact.*--config.judge.url=http"),
         ({"judge__model": "hf:a/b"}, "contact.*--config.judge.model=hf:a/b"),
-        ({"judge__kind": "siglip", "judge__model": None}, "--config.judge.model=hf:google"),
+        ({"judge__kind": "siglip", "judge__model": "hf:a/b"}, "--config.judge.model=hf:a/b"),
         ({"system__model": "<Sequential>"}, "Python object; give it again in config.system.model"),
     ],
 )

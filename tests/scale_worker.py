@@ -5,12 +5,15 @@ import signal
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import jax
 
 import detect_jax as dj
 from detect_jax import cli
-from detect_jax.core import hosts
+from detect_jax.auditing import image_scores
+from detect_jax.core import devices, hosts
+from detect_jax.encoders import dinov2, siglip
 from detect_jax.methods.detect import experiment, mining
 from tests import toys
 
@@ -19,11 +22,41 @@ def config(**changes):
     return toys.config(judge={"target": 1}, engine={"memory_gb": 1e-4}, **changes)
 
 
+def audit(workdir, **changes):
+    """Regions, words and operators, with more photos than it tests."""
+    from tests.auditing import balls
+
+    settings = balls.QUICK | {"data.path": balls.photos("scene")[:2], "evidence.photos": 250}
+    settings |= {"system.model": balls.model(scene=4), "task.class_names": balls.NAMES}
+    with (
+        mock.patch.object(dinov2, "Dinov2", balls.Patches),
+        mock.patch.object(siglip, "Siglip", balls.Words),
+        mock.patch.object(image_scores, "_MOST_IN_A_SHARD", 16),
+    ):
+        dj.run(settings | changes, workdir)
+
+
+def audit_as_one_host(workdir, port, index):
+    section = {"coordinator": f"127.0.0.1:{port}", "count": 2, "index": int(index)}
+    hosts.connect(**section)
+    audit(workdir, hosts=section)
+
+
 def on_four_devices(workdir, bars):
     from tests.training.bars import classifier_config, gan_config
 
     assert jax.local_device_count() == 4
     dj.run(config(), Path(workdir, "detect"))
+    run, spread = devices.run, set()
+
+    def watched(program, *arguments):
+        result = run(program, *arguments)
+        spread.add((program.__name__, len(jax.tree.leaves(result)[0].sharding.device_set)))
+        return result
+
+    with mock.patch.object(devices, "run", watched):
+        audit(Path(workdir, "audit"))
+    assert spread == {(name, 4) for name in ("__call__", "_blended", "_measures", "_moves")}, spread
     dj.run(classifier_config(bars), Path(workdir, "classifier"))
     dj.run(gan_config(bars, 16), Path(workdir, "gan"))
 

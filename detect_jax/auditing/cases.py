@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from detect_jax.auditing import shared_edits
 from detect_jax.auditing.candidate import EXTREME
 from detect_jax.auditing.features import Feature
 from detect_jax.auditing.hypothesis import Hypothesis
@@ -64,7 +65,7 @@ def _cases(harness: Harness, lead: Hypothesis, rows: np.ndarray) -> pa.Table:
 
 def _some_cases(harness: Harness, lead: Hypothesis, rows: np.ndarray) -> pa.Table:
     task, hosts, cue = harness.task, hosts_of(lead.candidate), lead.candidate.cue
-    edited, deltas = lead.candidate.edited(rows, EXTREME * lead.way_against(rows))
+    edited, deltas = shared_edits.edited(lead.candidate, rows, EXTREME * lead.way_against(rows))
     edited, originals = edited / np.float32(255), hosts.read(rows) / np.float32(255)
     before, said = task.reference(values := hosts.values[rows]), hosts.predictions[rows]
     margin, truths = task.margin(values, before), truths_at(hosts.truths, rows)

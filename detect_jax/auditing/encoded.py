@@ -13,6 +13,7 @@ from detect_jax.auditing.phrases import Phrases
 from detect_jax.auditing.questions import Question
 from detect_jax.auditing.region_swaps import region_swaps
 from detect_jax.auditing.zero_shot import zero_shot
+from detect_jax.core.sharing import shared
 from detect_jax.core.tasks import Task
 from detect_jax.encoders import dinov2, siglip
 from detect_jax.encoders.folders import EncoderUnavailableError
@@ -52,7 +53,7 @@ def seen_by(settings: Encoders, photos: Photos, task: Task, ask: Sequence[str]) 
     is_large, is_masked = min(dataset.shape[:2]) >= SMALLEST_SIDE, hosts.truths is not None
     patches = loaded(settings, "regions", dinov2.Dinov2, missing) if is_large else None
     words = loaded(settings, "words", siglip.Siglip, missing) if is_large or ask else None
-    phrases = Phrases(words, dataset) if words else None
+    phrases = shared((words, dataset.sample), lambda: Phrases(words, dataset)) if words else None
     if phrases and is_large:
         names = zero_shot(phrases, hosts, list(map(task.class_name, hosts.labels)))
         names = dataclasses.replace(names, is_about_scenes=names.is_about_scenes and not is_masked)
@@ -77,7 +78,7 @@ def loaded(
         missing.append(f"No {key} were searched. Leave out encoders.{key}=none.")
         return None
     try:
-        return load(name)
+        return shared((key, str(name)), lambda: load(name))
     except EncoderUnavailableError as error:
         logger.warning("%s The setting is encoders.%s.", error, key)
         missing.append(

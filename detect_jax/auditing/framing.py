@@ -52,7 +52,8 @@ class Framing(NamedTuple):
             padded = np.pad(soft, ((margin, margin), (margin, margin), (0, 0)), "edge")
             padded[margin : margin + frame[0], margin : margin + frame[1]] = image
             picture = Image.fromarray(padded[..., 0] if image.shape[2] == 1 else padded)
-            return np.atleast_3d(picture.resize(image.shape[1::-1], Image.Resampling.BICUBIC, box))
+            resized = picture.resize(image.shape[1::-1], Image.Resampling.BICUBIC, box)
+            return np.atleast_3d(np.asarray(resized))
 
         return np.stack(list(map(framed, images)))
 

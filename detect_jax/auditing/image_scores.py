@@ -12,8 +12,9 @@ from detect_jax.auditing.hosts import predictions_of
 from detect_jax.auditing.hypothesis import Photos
 from detect_jax.auditing.record import hashes_of, in_gate
 from detect_jax.core.batches import slices
+from detect_jax.core.prefetching import prefetching
 from detect_jax.core.progress import quietly
-from detect_jax.spaces.photos.photo_set import Split, Unread
+from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.spaces.photos.sample import Sample
 from detect_jax.suite.harness import Harness
 
@@ -43,9 +44,20 @@ def other_scores(
     dataset = photos.dataset
     split_of = dict(zip(dataset.subjects, _SPLITS[dataset.split], strict=True)) | {"": None}
 
-    def scored(part: Unread, wanted: np.ndarray) -> pa.Table:
+    size = int(np.clip(_PIXELS_IN_A_SHARD // np.prod(dataset.shape[:2]), 1, _MOST_IN_A_SHARD))
+    shards = [
+        (number, some)
+        for number, x in enumerate(dataset.unread)
+        for some in slices(len(x.rows), size)
+    ]
+
+    def read(place: int) -> tuple[Sample, np.ndarray]:
+        part = dataset.unread[shards[place][0]]
+        return part.data.read(part.rows[shards[place][1]], dataset.shape, dataset.fit)
+
+    def scored(place: int) -> pa.Table:
+        part, (sample, rows) = dataset.unread[shards[place][0]], read_ahead(place)
         with quietly():
-            sample, rows = part.data.read(wanted, dataset.shape, dataset.fit)
             values = (
                 harness.ask(sample.pixels / np.float32(255), sample.truths) if len(rows) else None
             )
@@ -64,13 +76,13 @@ def other_scores(
 
     cues = repr([each.lead.candidate.cue[:3] for each in features])
     tag = hashlib.sha256((dataset.fingerprint() + cues).encode()).hexdigest()[:12]
-    size = int(np.clip(_PIXELS_IN_A_SHARD // np.prod(dataset.shape[:2]), 1, _MOST_IN_A_SHARD))
     work = {
-        f"{tag}-{number}-{some.start}": functools.partial(scored, part, part.rows[some])
-        for number, part in enumerate(dataset.unread)
-        for some in slices(len(part.rows), size)
+        f"{tag}-{number}-{some.start}": functools.partial(scored, place)
+        for place, (number, some) in enumerate(shards)
     }
-    return list(filter(len, harness.once_each("image_scores", "Scoring the other photos", work)))
+    with prefetching(read, len(shards)) as read_ahead:
+        tables = harness.once_each("image_scores", "Scoring the other photos", work)
+    return list(filter(len, tables))
 
 
 def _table(columns: dict, sample: Sample, features: Sequence[Feature]) -> pa.Table:

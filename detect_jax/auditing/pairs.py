@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from detect_jax.auditing import shared_edits
 from detect_jax.auditing.candidate import TYPICAL, Candidate
 from detect_jax.auditing.hosts import Hosts, predictions_of
 from detect_jax.auditing.statistics import Estimate, edit_effect, towards
@@ -46,7 +47,8 @@ def hosts_of(candidate: Candidate) -> Hosts:
 
 def both_ways(candidate: Candidate, rows: np.ndarray) -> np.ndarray:
     """uint8 [n, 2, h, w, c]: each host without the cue, and with it."""
-    images = candidate.edited(np.repeat(rows, 2), np.tile([-TYPICAL, TYPICAL], len(rows))).images
+    amounts = np.tile([-TYPICAL, TYPICAL], len(rows))
+    images = shared_edits.edited(candidate, np.repeat(rows, 2), amounts).images
     return images.reshape(len(rows), 2, *images.shape[1:])
 
 

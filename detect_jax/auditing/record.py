@@ -1,4 +1,4 @@
-"""The one stored record of what a run found. docs/reference/formats.md describes every column."""
+"""The one stored record of what a run found. docs/reference/formats.md describes its columns."""
 
 import dataclasses
 import hashlib

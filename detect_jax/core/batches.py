@@ -1,10 +1,12 @@
 """Fixed-size batches, so that the number of items never causes a compilation."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+
+_Item = TypeVar("_Item")
 
 
 def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
@@ -18,16 +20,27 @@ def slices(count: int, size: int) -> Iterator[slice]:
         yield slice(start, min(start + size, count))
 
 
+def one_ahead(launched: Iterable[_Item]) -> Iterator[_Item]:
+    """Hands each item on only once the next has been started."""
+    waiting: list[_Item] = []
+    for item in launched:
+        waiting.append(item)
+        if len(waiting) > 1:
+            yield waiting.pop(0)
+    yield from waiting
+
+
 def map_in_batches(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
     """Calls `function` on exactly `size` rows at a time and joins its pytree of results."""
     hosted = [np.asarray(array) for array in arrays]
     count = len(hosted[0])
     if count == 0:
         hosted = [np.zeros((1, *array.shape[1:]), array.dtype) for array in hosted]
-    parts = [
-        jax.device_get(function(*(pad_rows(array[rows], size) for array in hosted)))
+    launched = (
+        function(*(pad_rows(array[rows], size) for array in hosted))
         for rows in slices(len(hosted[0]), size)
-    ]
+    )
+    parts = list(map(jax.device_get, one_ahead(launched)))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
 
 

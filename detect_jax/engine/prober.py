@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.batches import one_ahead, pad_rows, slices
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.progress import Advance, ignore_progress
 from detect_jax.engine import budget, programs, tables
@@ -223,8 +223,8 @@ class Prober:
             cotangent = pull_back(self._required_system(), real, output[rows])
             return rows, self._programs.backward(saved, placed(cotangent))
 
-        batches = tables.one_ahead(map(rendered, slices(len(styles), size)))
-        for rows, gradients in tables.one_ahead(itertools.starmap(chained, batches)):
+        batches = one_ahead(map(rendered, slices(len(styles), size)))
+        for rows, gradients in one_ahead(itertools.starmap(chained, batches)):
             yield rows, np.asarray(gradients)[: len(rows)]
 
     def _probe(

@@ -37,7 +37,7 @@ class ReducedImages:
 
     def __call__(self, styles: np.ndarray) -> np.ndarray:
         """Styles [n, channels] to uint8 [n, h, w, c]."""
-        images, styles = np.empty((len(styles), *self.shape), np.uint8), np.float32(styles)
+        images, styles = np.empty((len(styles), *self.shape), np.uint8), styles.astype(np.float32)
         for part in slices(len(styles), _AT_ONCE):
             keys = [hashlib.sha256(self._prefix + x.tobytes()).digest() for x in styles[part]]
             found = {key: self._held[key] for key in keys if key in self._held}

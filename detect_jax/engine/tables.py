@@ -2,13 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from detect_jax.core.batches import pad_rows, slices
-
-Item = TypeVar("Item")
+from detect_jax.core.batches import one_ahead, pad_rows, slices
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,16 +38,6 @@ def pipelined(
     """Yields row numbers with their results, while the device already works on the next call."""
     for table, result in one_ahead((table, launch(table)) for table in calls):
         yield table.rows[table.real], np.asarray(result)[table.real.ravel()]
-
-
-def one_ahead(launched: Iterable[Item]) -> Iterator[Item]:
-    """Hands each item on only once the next has been started."""
-    waiting: list[Item] = []
-    for item in launched:
-        waiting.append(item)
-        if len(waiting) > 1:
-            yield waiting.pop(0)
-    yield from waiting
 
 
 def in_row_order(parts: Iterable[tuple[np.ndarray, np.ndarray]], count: int) -> np.ndarray:

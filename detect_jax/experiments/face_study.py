@@ -61,6 +61,10 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     mining = {"oracles": "confidence"}
     changes = {"fair": {}, "frozen": mining, "planted": {"seeds": config.planted_seeds}}
     runs = {name: detect(name, name, changes[name]) for name in models}
+    audits = {
+        name: finished(store, f"{name}-audit", detect_settings(config, model, paper=False))
+        for name, model in models.items()
+    }
     few = {"seeds": config.table1.seeds, "screening.layers": config.table1.layers, **mining}
     few |= {"judge": {"kind": "none"}, "screening.top_k": Screening.top_k}
     screened = {
@@ -94,6 +98,9 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
         "features": [
             {"model": x, **paper_tables.features_column(each)} for x, each in runs.items()
         ],
+        "audits": {
+            name: each.read_json("summary.json")["finding"] for name, each in audits.items()
+        },
         "smiles": {name: smile_edits(each, config.labeller) for name, each in runs.items()},
         "spray_clusters": [_spray(config, store, models[x], x) for x in ("fair", "planted")],
         "repair": repaired.read_json("summary.json"),

@@ -1,6 +1,7 @@
 """DETECT over a grid of models, targets and screening methods, with one table to compare them.
 
-The runs share a process, and so every compiled program that fits more than one of them.
+The runs share their photos, encoders, candidates and edits, and every compiled program that fits
+more than one of them.
 """
 
 import collections
@@ -19,13 +20,14 @@ from detect_jax.core import files, hosts, overrides
 from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.overrides import model_name
+from detect_jax.core.sharing import sharing
 from detect_jax.core.store import RunStore
 from detect_jax.core.words import listed
 from detect_jax.methods.detect import experiment as detect
 from detect_jax.methods.detect.settings import SCREENING_METHODS
 from detect_jax.report.html import counted
 from detect_jax.report.terminal import aligned
-from detect_jax.studies import differences_page
+from detect_jax.studies import differences_page, feature_table
 
 _AXES = {"models": "system.model", "targets": "task.target", "methods": "screening.method"}
 
@@ -41,17 +43,29 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     rows, given = [], overrides.settings_in(config) | {"experiment": "detect"}
     shared = {key: value for key, value in given.items() if not key.startswith("grid.")}
     alike = collections.defaultdict(list)  # runs that differ only in their model
-    for name, cell in cells.items():
-        child = registry.run_child(
-            store, name, shared | dict(zip(_AXES.values(), cell, strict=True))
-        )
-        rows.append(_row(child, *cell[:2]))
-        alike[repr(cell[1:])].append(child)
+    with sharing():
+        for name, cell in cells.items():
+            own = dict(zip(_AXES.values(), cell, strict=True))
+            child = registry.run_child(store, name, shared | own)
+            rows.append(_row(child, *cell[:2]))
+            alike[repr(cell[1:])].append(child)
     if hosts.is_leader():
         files.write_csv(store.path / "comparison.csv", rows)
         pairs = [(first, later) for first, *others in alike.values() for later in others]
         comparisons = list(itertools.starmap(differences_page.comparison, pairs))
-        store.write_json("summary.json", {"runs": rows, "comparisons": comparisons})
+        names = _short_names(
+            {row["workdir"]: cell[0] for row, cell in zip(rows, cells.values(), strict=True)}
+        )
+        tables = [
+            feature_table.feature_table(runs, [names[f"runs/{x.path.name}"] for x in runs])
+            for runs in alike.values()
+            if len(runs) > 1
+        ]
+        if cells_of_all := [row for table in tables for row in feature_table.as_rows(table)]:
+            files.write_csv(store.path / "features.csv", cells_of_all)
+        store.write_json(
+            "summary.json", {"runs": rows, "comparisons": comparisons, "tables": tables}
+        )
         if comparisons:
             differences_page.write_report(store)
     hosts.wait_for_all("comparison")
@@ -71,9 +85,25 @@ def closing_lines(store: RunStore) -> list[str]:
         "",
         f"{counted(len(rows), 'run')}: {found}.",
         *table,
+        *(
+            line
+            for each in summary.get("tables", ())
+            for line in differences_page.table_lines(each)
+        ),
         *changes,
         f"Each run's report is under {store.path / 'runs'}",
     ]
+
+
+def _short_names(models: dict[str, Any]) -> dict[str, str]:
+    """Checkpoints often share a file's name, and then get their place in the grid too."""
+    distinct = list({id(each): each for each in models.values()}.values())
+    names = list(map(model_name, distinct))
+    short = {
+        id(model): name if names.count(name) == 1 else f"{place + 1}: {name}"
+        for place, (model, name) in enumerate(zip(distinct, names, strict=True))
+    }
+    return {key: short[id(model)] for key, model in models.items()}
 
 
 def _cells(config: ConfigDict) -> dict[str, tuple[Any, ...]]:

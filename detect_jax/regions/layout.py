@@ -10,11 +10,12 @@ from scipy import special
 
 from detect_jax.core.batches import slices
 from detect_jax.core.progress import Advance, progress_bar
+from detect_jax.core.sharing import shared
 from detect_jax.core.truth import BACKGROUND
 from detect_jax.encoders.dinov2 import PatchFeatures
 from detect_jax.regions.clusters import Clusters, learn_clusters
 from detect_jax.regions.colours import ColourPatches
-from detect_jax.regions.objects import Picker, learn_objects
+from detect_jax.regions.objects import ObjectSearch, Picker
 from detect_jax.spaces.photos.sample import Sample, joined
 
 _GRID, _LEARNED_ON, _AT_ONCE = 12, 400, 256
@@ -44,7 +45,7 @@ class Segmenter:
 
     encoder: PatchEncoder
     clusters: Clusters
-    probes: np.ndarray  # see `learn_objects`
+    probes: np.ndarray  # see `ObjectSearch.probes`
 
     @classmethod
     def of(cls, encoder: PatchEncoder, learned: Mapping[str, np.ndarray]) -> "Segmenter":
@@ -121,13 +122,20 @@ def learn_layout(
     picker: Picker | None,
 ) -> Layout:
     """Learned from those `rows` of the sample. Without a picker, no objects are looked for."""
-    rows = rows[:_LEARNED_ON]
-    with progress_bar("Learning regions from the photos", len(rows)) as advance:
-        features = encoder.features(sample.pixels[rows], _GRID * encoder.patch, advance)
-    clusters = learn_clusters(features)
-    probes = np.zeros((clusters.axes.shape[1] + 1, 0))
-    probes = learn_objects(clusters, features.patches, classes[rows], picker) if picker else probes
-    return Layout(Segmenter(encoder, clusters, probes), sample)
+    rows, key = rows[:_LEARNED_ON], (type(encoder), sample)
+
+    def learned() -> tuple[Clusters, ObjectSearch | None]:
+        with progress_bar("Learning regions from the photos", len(rows)) as advance:
+            features = encoder.features(sample.pixels[rows], _GRID * encoder.patch, advance)
+        clusters = learn_clusters(features)
+        return clusters, ObjectSearch(clusters, features.patches, classes[rows]) if picker else None
+
+    clusters, objects = shared(key, learned)
+    none = np.zeros((clusters.axes.shape[1] + 1, 0))
+    probes = objects.probes(picker) if objects and picker else none
+    return Layout(
+        shared((key, probes.tobytes()), lambda: Segmenter(encoder, clusters, probes)), sample
+    )
 
 
 def _given_masks(sample: Sample, rows: np.ndarray) -> dict[int, np.ndarray]:

@@ -1,7 +1,8 @@
 """Recurring objects: compact things in some photos that resemble nothing else in the data."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy import ndimage, sparse, special
@@ -25,39 +26,39 @@ def presence(maps: np.ndarray) -> np.ndarray:
     return np.sort(maps.reshape(len(maps), -1), axis=1)[:, -_CORE:].mean(axis=1)
 
 
-def learn_objects(
-    clusters: Clusters, patches: np.ndarray, classes: np.ndarray, picked: Picker
-) -> np.ndarray:
-    """[axes + 1, objects]: logistic probes of embedded patches, with their offsets last.
+class ObjectSearch:
+    """In patches [n, rows, columns, width], of photos in `classes` [n]."""
 
-    Args:
-        patches: [n, rows, columns, width], of photos in `classes` [n].
-    """
-    shares = clusters.shares(embedded := clusters.embedded(patches))
-    means = unit(np.tensordot(shares, patches, ((0, 1, 2), (0, 1, 2))))
-    count, kind = sparse.csgraph.connected_components((cosines := means @ means.T) >= _AKIN)
-    kinds = sorted(
-        (kind == each for each in range(count)), key=lambda x: cosines[x][:, ~x].max(initial=0)
-    )
+    def __init__(self, clusters: Clusters, patches: np.ndarray, classes: np.ndarray) -> None:
+        self._embedded, self._classes = clusters.embedded(patches), classes
+        self._shares, self._grown = clusters.shares(self._embedded), functools.cache(self._grow)
+        means = unit(np.tensordot(self._shares, patches, ((0, 1, 2), (0, 1, 2))))
+        count, kind = sparse.csgraph.connected_components((cosines := means @ means.T) >= _AKIN)
+        kinds = (kind == each for each in range(count))
+        self._kinds = sorted(kinds, key=lambda x: cosines[x][:, ~x].max(initial=0))
 
-    def grown(members: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for maps in (shares @ each.astype(np.float32) for each in members):
-            there = presence(maps) > 0.5
-            if _SOMETIMES[0] <= there.mean() <= _SOMETIMES[1] and maps[there].mean() <= _LARGEST:
-                for _ in range(_ROUNDS):
-                    probe = _probe(embedded, maps, classes)
-                    maps = special.expit(embedded @ probe[:-1] + probe[-1])
-                # A piece of a scene grows into all of it.
-                if maps[there].mean() <= _GROWN:
-                    yield probe, presence(maps) > 0.5
+    def probes(self, picked: Picker) -> np.ndarray:
+        """[axes + 1, objects]: logistic probes of embedded patches, with their offsets last."""
+        grown = (self._grown(tuple(np.flatnonzero(each))) for each in self._kinds)
+        found = list(itertools.islice(filter(None, grown), _MOST))
+        # An object that resembles the subject has no kind of its own, but words may tell of it.
+        presences = np.column_stack([presence(x) for x in np.moveaxis(self._shares, -1, 0)])
+        for probe, there in filter(None, (self._grown((each,)) for each in picked(presences))):
+            if all(np.mean(there == other) < _SAME for _, other in found):
+                found.append((probe, there))
+        return np.reshape([probe for probe, _ in found], (-1, self._embedded.shape[-1] + 1)).T
 
-    found = list(itertools.islice(grown(kinds), _MOST))
-    # An object that resembles the subject has no kind of its own, but words may tell of it.
-    presences = np.column_stack([presence(each) for each in np.moveaxis(shares, -1, 0)])
-    for probe, there in grown(np.eye(len(kind), dtype=bool)[list(picked(presences))]):
-        if all(np.mean(there == other) < _SAME for _, other in found):
-            found.append((probe, there))
-    return np.reshape([probe for probe, _ in found], (-1, embedded.shape[-1] + 1)).T
+    def _grow(self, clusters: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray] | None:
+        """The probe of the object that these are a piece of, and the photos that have it."""
+        maps = self._shares @ np.isin(np.arange(self._shares.shape[-1]), clusters).astype("f")
+        there = presence(maps) > 0.5
+        if not (_SOMETIMES[0] <= there.mean() <= _SOMETIMES[1] and maps[there].mean() <= _LARGEST):
+            return None
+        for _ in range(_ROUNDS):
+            probe = _probe(self._embedded, maps, self._classes)
+            maps = special.expit(self._embedded @ probe[:-1] + probe[-1])
+        # A piece of a scene grows into all of it.
+        return (probe, presence(maps) > 0.5) if maps[there].mean() <= _GROWN else None
 
 
 def _probe(embedded: np.ndarray, maps: np.ndarray, classes: np.ndarray) -> np.ndarray:

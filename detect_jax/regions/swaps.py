@@ -5,9 +5,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 
-from detect_jax.core.batches import images_per_batch, map_in_batches
-from detect_jax.core.jit import tuned_jit
+from detect_jax.core import devices
+from detect_jax.core.batches import images_per_batch
 from detect_jax.regions.compositing import filled, mask_of, widened
 
 _AT_ONCE = 16
@@ -74,10 +75,8 @@ def _blended(edit: Callable, hosts: jax.Array, *arrays: jax.Array) -> jax.Array:
 
 
 def _each(edit: Callable, hosts: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
-    program = tuned_jit(_blended, jax.default_backend(), static_argnums=0)
     arrays = tuple(x if x.dtype == np.uint8 else x.astype(np.float32) for x in arrays)
     if not len(hosts):
         return hosts
-    with jax.default_matmul_precision("highest"):
-        size = images_per_batch(hosts.shape[1:], _AT_ONCE)
-        return map_in_batches(lambda *batch: program(edit, *batch), size, hosts, *arrays)
+    size = images_per_batch(hosts.shape[1:], _AT_ONCE)
+    return devices.map_rows(_blended, Partial(edit), size, hosts, *arrays)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from detect_jax.core import devices
 from detect_jax.core.batches import map_in_batches
 from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import Advance
@@ -96,7 +97,9 @@ class Tuner:
         found = []
         if cuts := self.cuts:
             found = map_in_batches(
-                lambda batch: cuts.features(prepared(self.preprocess, batch)), self.at_once, images
+                lambda batch: cuts.features(self._spread(prepared(self.preprocess, batch))),
+                self.at_once,
+                images,
             )
         return dict(zip(self.tails, found + [images] * ("all" in self.tails), strict=True))
 
@@ -117,7 +120,9 @@ class Tuner:
         tail = tail.with_parameters(jax.device_put(weights)) if weights else tail
         run = Tail.__call__ if tail.on_host else tuned_jit(Tail.__call__, jax.default_backend())
         return map_in_batches(
-            lambda batch: run(tail, prepared(self.preprocess, batch) if depth == "all" else batch),
+            lambda batch: run(
+                tail, self._spread(prepared(self.preprocess, batch) if depth == "all" else batch)
+            ),
             self.batch_size,
             features[depth],
         )
@@ -142,7 +147,14 @@ class Tuner:
                 inputs = pool.features[depth][rows]
                 if depth == "all":
                     inputs = prepared(self.preprocess, jittered(inputs, paired, random))
-                yield inputs, labels[rows], starts[rows], pool.values[rows], others, paired
+                yield (
+                    self._spread(inputs),
+                    labels[rows],
+                    starts[rows],
+                    pool.values[rows],
+                    others,
+                    paired,
+                )
 
         settings = Hyperparameters(
             _STRETCHES, size, schedule.rate, _warm_then_cosine, max_norm=1.0, relative=True
@@ -156,9 +168,17 @@ class Tuner:
             if_diverged="The repair diverged. Check the model's preprocessing, or set layers=head.",
             title=title,
             state_path=state_path,
+            replicate=devices.everywhere if self._is_spread else lambda tree: tree,
             tuned=True,
         )
         return jax.device_get(tail.parameters)
+
+    @property
+    def _is_spread(self) -> bool:
+        return devices.count() > 1 and not any(tail.on_host for tail in self.tails.values())
+
+    def _spread(self, rows: np.ndarray) -> Any:
+        return devices.by_row(rows) if self._is_spread else rows
 
 
 def prepared(preprocess: Preprocess, images: np.ndarray) -> np.ndarray:

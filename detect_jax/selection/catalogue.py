@@ -53,7 +53,7 @@ METRICS = {
     "dat": Metric("DAT", dat, (CLASSIFIER, ACTIVATIONS, TRAINING)),
 }
 
-# The first that can serve is used. docs/results/selection-study.md has the evidence.
+# The first that can serve is used. docs/results/selection.md has the evidence.
 PREFERRED = {
     "faults": ("deepgini", "lsa", "random"),
     "estimation": ("deepreduce", "random"),

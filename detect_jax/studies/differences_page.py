@@ -9,6 +9,7 @@ from detect_jax.report.outline import tested_model
 from detect_jax.report.pictures import Pictures
 from detect_jax.report.terminal import aligned
 from detect_jax.runs import Run
+from detect_jax.studies import feature_table
 from detect_jax.studies.differences import STATUSES, Row, differences
 
 _SIDES = ("before", "after")
@@ -56,11 +57,29 @@ def terminal_lines(comparisons: list[dict[str, Any]]) -> list[str]:
     return lines
 
 
+def table_headline(table: dict[str, Any]) -> str:
+    if not table["features"]:
+        return "No model has a spurious or open feature."
+    return f"{table['models'][table['leans_least']]} leans least on spurious and open features."
+
+
+def table_lines(table: dict[str, Any]) -> list[str]:
+    rows = aligned(feature_table.as_text(table)) if table["features"] else []
+    return ["", table_headline(table), *rows]
+
+
 def write_report(store: RunStore) -> None:
+    summary = store.read_json("summary.json")
+    tables = [
+        (table_headline(x), feature_table.as_text(x), feature_table.plot(store, f"features-{n}", x))
+        for n, x in enumerate(summary.get("tables", ()))
+        if x["features"]
+    ]
     write_page(
         store,
         "studies/differences_page.html",
-        comparisons=store.read_json("summary.json")["comparisons"],
+        comparisons=summary["comparisons"],
+        tables=tables,
         headline=headline,
         meanings=_MEANINGS,
         reach=_reach,

@@ -1,4 +1,4 @@
-"""The tables that a suite stores. docs/reference/formats.md describes every column."""
+"""The tables that a suite stores. docs/reference/formats.md describes the main columns."""
 
 from typing import Any
 

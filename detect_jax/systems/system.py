@@ -12,6 +12,7 @@ from flax import nnx
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from detect_jax.core import devices
 from detect_jax.core.batches import images_per_batch, map_in_batches, slices
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.jit import tuned_jit
@@ -89,6 +90,8 @@ class System:
     # runtime if that answers otherwise.
     _second_opinion: Callable[[np.ndarray, np.ndarray, Readout], HostModel | None] | None = None
 
+    _copies: tuple[DevicePart, DevicePart] | None = None  # a part, and it on all devices
+
     def __post_init__(self) -> None:
         # Most functions that JAX cannot follow show that at any size.
         if self._device.preprocess.layout != "raw":
@@ -117,7 +120,7 @@ class System:
             >>> len(outputs)
             2
         """
-        return self._in_batches(self._evaluate, images)
+        return self._answers(images)
 
     def activations(self, images: ArrayLike) -> dict[str, np.ndarray]:
         """Each hidden layer's neurons [n, neurons], in order. "features" is the head's input.
@@ -133,20 +136,31 @@ class System:
                 "that we know, or as an NNX module with a method `activations`."
             )
         run = tuned_jit(_run_activations, jax.default_backend())
-        return dict(self._in_batches(lambda batch, count: run(self._device, batch), images))
+        inputs, size = self._batched(images)
+        return dict(map_in_batches(functools.partial(run, self._device), size, inputs))
 
-    def _evaluate(self, batch: np.ndarray, count: int) -> np.ndarray:
-        from_device = tuned_jit(_run, jax.default_backend())(self._device, batch)
+    def _answers(self, images: ArrayLike, least: int = 1) -> np.ndarray:
+        inputs, size = self._batched(images)
+        size = max(size, least)
+        if self.traceable:
+            return devices.map_rows(DevicePart.__call__, self._placed(), size, inputs)
         # Padding is free on the device, but a host model may charge for every row.
-        return finish_on_host(self, np.asarray(from_device)[: max(count, 1)])
+        parts = [inputs[part] for part in slices(len(inputs), size)]
+        parts = parts or [np.zeros((1, *inputs.shape[1:]), inputs.dtype)]
+        prepared = (devices.map_rows(DevicePart.__call__, self._device, size, x) for x in parts)
+        return np.concatenate([finish_on_host(self, each) for each in prepared])[: len(inputs)]
 
-    def _in_batches(
-        self, function: Callable[[np.ndarray, int], Any], inputs: ArrayLike, least: int = 1
-    ) -> Any:
+    def _placed(self) -> DevicePart:
+        if self._copies is None or self._copies[0] is not self._device:
+            self._copies = self._device, devices.everywhere(self._device)
+        return self._copies[1]
+
+    def _batched(self, inputs: ArrayLike) -> tuple[np.ndarray, int]:
+        """The checked inputs, and how many make a batch."""
         inputs, preprocess = np.asarray(inputs), self._device.preprocess
         if preprocess.layout == "raw":
             self._try_tracing(inputs)
-            return _padded_batches(function, _RAW_BATCH, inputs)
+            return inputs, _RAW_BATCH
         if inputs.ndim != 4 or inputs.dtype.kind in "iub":
             raise InputError(
                 f"The images are {inputs.dtype} of shape {inputs.shape}; "
@@ -155,7 +169,7 @@ class System:
         inputs = inputs.astype(np.float32, copy=False)
         self._try_tracing(jax.ShapeDtypeStruct((1, *inputs.shape[1:]), np.float32))
         size = images_per_batch(max(inputs.shape[1:3], preprocess.size or (1, 1)), most=32)
-        return _padded_batches(function, max(size, least), inputs)
+        return inputs, size
 
     def _try_tracing(self, inputs: Any, final: bool = True) -> None:
         """Turns into the black box if JAX cannot trace the function."""
@@ -196,7 +210,7 @@ def with_preprocess(system: System, preprocess: Preprocess) -> System:
 
 def in_one_batch(system: System, images: np.ndarray) -> np.ndarray:
     """As `system(images)`, for a few images that the model is to see together."""
-    return system._in_batches(system._evaluate, images, least=len(images))
+    return system._answers(images, least=len(images))
 
 
 def box_layout(system: System) -> str | None:
@@ -209,8 +223,8 @@ def falls_back(system: System, images: np.ndarray, outputs: np.ndarray, read: Re
         return False
     system._second_opinion, part = None, dataclasses.replace(system._device, model=None)
     count = min(len(images), _COMPARED)
-    inputs = tuned_jit(_run, jax.default_backend())(part, images[:count].astype(np.float32))
-    if (host := ask(np.asarray(inputs), outputs[:count], read)) is not None:
+    inputs = devices.map_rows(DevicePart.__call__, part, count, images[:count].astype(np.float32))
+    if (host := ask(inputs, outputs[:count], read)) is not None:
         system._device, system._host = part, host
     return host is not None
 
@@ -231,11 +245,11 @@ def values_of(system: System, images: np.ndarray) -> np.ndarray:
     """As `system(images)`, in batches that are large enough for a whole population."""
     if not system.traceable:
         return system(images)
-    part, run = device_part(system), tuned_jit(_run, jax.default_backend())
+    part = device_part(system)
     size = images_per_batch(
         max(images.shape[1:3], part.preprocess.size or (1, 1)), _POPULATION_BATCH
     )
-    return map_in_batches(lambda batch: run(part, batch), size, images.astype(np.float32))
+    return devices.map_rows(DevicePart.__call__, system._placed(), size, images.astype(np.float32))
 
 
 def working_size(size: tuple[int, ...], system: System, detail: int = 1) -> tuple[int, int]:
@@ -278,11 +292,6 @@ def _read_gradient(outputs: jax.Array, output: jax.Array, readout: Readout | Non
     return (own - jax.numpy.where(output[:, 1] < 0, 0, rival)).sum()
 
 
-def _padded_batches(function: Callable[..., Any], size: int, inputs: np.ndarray) -> Any:
-    counts = iter([part.stop - part.start for part in slices(len(inputs), size)] or [0])
-    return map_in_batches(lambda batch: function(batch, next(counts)), size, inputs)
-
-
 def _cast(array: Any, dtype: Any) -> Any:
     return array.astype(dtype) if getattr(array, "dtype", None) == np.float32 else array
 
@@ -296,11 +305,6 @@ def _read(outputs: Any, count: int, readout: Readout | None) -> Any:
         )
     outputs = (outputs[:, None] if outputs.ndim == 1 else outputs).astype(np.float32)
     return outputs if readout is None else readout(outputs)
-
-
-def _run(part: DevicePart, images: jax.Array) -> jax.Array:
-    with jax.default_matmul_precision("highest"):
-        return part(images)
 
 
 def _run_activations(part: DevicePart, images: jax.Array) -> OrderedDict[str, jax.Array]:

@@ -46,6 +46,11 @@ def test_fast_path_renders_every_channel_like_a_whole_image(changes):
     assert_close(rendered, whole_images(generator, styles, edits), 2e-5)
 
 
+def test_the_gradient_of_a_lead_is_the_difference_of_two(styles, prober):
+    lead = prober.gradient(styles, 2, rival=0)
+    assert_close(lead, prober.gradient(styles, 2) - prober.gradient(styles, 0))
+
+
 def test_both_paths_agree_with_the_model_on_whole_images(generator, styles, prober):
     edits = toys.random_edits(generator, 5, 200)
     expected = prober.system(whole_images(generator, styles, edits))
@@ -193,7 +198,7 @@ def test_programs_lower_for_accelerators(generator, styles, platform, precision)
             (renderer, model, memory, True, dj.Edits(table, table, table * 1.0), counts),
             static,
         ),
-        (programs.gradient, (renderer, model, (rows, table), counts), static),
+        (programs.gradient, (renderer, model, (rows, np.stack([table] * 2, -1)), counts), static),
     ]
     for program, arguments, options in calls:
         leaves, tree = jax.tree.flatten(arguments)

@@ -18,12 +18,41 @@ def alone(tmp_path_factory):
     return toys.rows(workdir)
 
 
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    scale_worker.audit(workdir := tmp_path_factory.mktemp("audited"))
+    return dj.load_run(workdir)
+
+
+def assert_same_audit(workdir, expected):
+    run = dj.load_run(workdir)
+    assert run.finding == expected.finding and run.finding.level == "shortcut"
+    assert run.features["verdict"] == expected.features["verdict"]
+    assert (
+        run.image_scores["name"] == expected.image_scores["name"] and len(run.image_scores) == 300
+    )
+    toys.assert_close(*(x.image_scores["feature_0"].to_numpy() for x in (run, expected)))
+
+
 @pytest.mark.slow
-def test_four_devices(alone, tmp_path):
+def test_two_processes_give_the_audit_of_one(audited, tmp_path):
+    arguments = ("-m", "tests.scale_worker", "audit_as_one_host", tmp_path, servers.free_port())
+    processes = [needs.start_python(*arguments, index) for index in range(2)]
+    try:
+        list(map(needs.finished, processes))
+    finally:
+        for process in processes:
+            process.kill()
+    assert_same_audit(tmp_path, audited)
+
+
+@pytest.mark.slow
+def test_four_devices(alone, audited, tmp_path):
     bars = write_bars(tmp_path)
     arguments = ("-m", "tests.scale_worker", "on_four_devices", tmp_path, bars)
     needs.finished(needs.start_python(*arguments, JAX_NUM_CPU_DEVICES="4"))
     toys.assert_same_cases(toys.rows(tmp_path / "detect"), alone)
+    assert_same_audit(tmp_path / "audit", audited)
     for name, config, loss in [
         ("classifier", classifier_config(bars), "loss"),
         ("gan", gan_config(bars, 16), "discriminator_loss"),

@@ -5,7 +5,7 @@ from scipy import special
 
 from detect_jax.metrics.vectors import unit
 from detect_jax.regions.clusters import Clusters
-from detect_jax.regions.objects import learn_objects, presence
+from detect_jax.regions.objects import ObjectSearch, presence
 
 
 def test_an_object_that_resembles_the_subject_is_found_once_words_point_at_it():
@@ -15,7 +15,8 @@ def test_an_object_that_resembles_the_subject_is_found_once_words_point_at_it():
     centres = unit(np.array([[1.0, 0, 0], [0, 1, 0], [0, 1, 0.9]]))
     patches = centres[kinds] + random.normal(0, 0.05, (*kinds.shape, 3))
     clusters = Clusters(np.zeros(3), np.eye(3), centres, np.array([False, True, True]))
-    assert not learn_objects(clusters, patches, has_it * 1, lambda _: []).size
-    (probe,) = learn_objects(clusters, patches, has_it * 1, lambda _: [2]).T
+    search = ObjectSearch(clusters, patches, has_it * 1)
+    assert not search.probes(lambda _: []).size
+    (probe,) = search.probes(lambda _: [2]).T
     maps = special.expit(clusters.embedded(patches) @ probe[:-1] + probe[-1])
     np.testing.assert_array_equal(presence(maps) > 0.5, has_it)

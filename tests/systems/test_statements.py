@@ -121,7 +121,7 @@ def test_a_module_that_writes_to_its_input_has_gradients(torch):
             return (x * x).sum((1, 2, 3))
 
     inputs = IMAGES.transpose(0, 3, 1, 2)
-    slopes = pull_back(dj.load_system(InPlace()), inputs, np.zeros(len(inputs), int))
+    slopes = pull_back(dj.load_system(InPlace()), inputs, np.tile([0, -1], (len(inputs), 1)))
     assert_close(slopes, 2 * (inputs - 0.5))
 
 

@@ -19,6 +19,7 @@ from detect_jax.suite.seeds import Seeds, prepare_seeds, restored_seeds, seed_ta
 # Edits this near the threshold are measured again from their files, since rounding may decide.
 _SECOND_LOOK = {"float32": 0.98, "mixed": 0.95, "bfloat16": 0.8}
 _LIKELY = 0.75  # of the threshold: the effect that a candidate's slope must foretell
+_NEAR = 0.5  # of the usual seed's margin
 _ALWAYS_MINED = 2  # of a seed's candidates, in case a slope says little about this model
 
 
@@ -116,8 +117,8 @@ def worth_mining(context: Context, seeds: Seeds, candidates: Candidates) -> np.n
     drop = task.polarity(before) * np.abs(candidates.sensitivity) * settings.step
     values[np.arange(len(values)), before.output] -= drop
     effect = task.effect(values, before)
-    # Near the boundary any edit takes a large share, so such a seed counts as a usual one.
-    effect *= np.fmin(seeds.margin[candidates.row] / context.usual_margin, 1)
+    # Near the boundary any edit takes a large share, so such a seed counts as one further off.
+    effect *= np.fmin(seeds.margin[candidates.row] / (_NEAR * context.usual_margin), 1)
     strongest = screening.lowest_of_each(candidates.row, -effect, _ALWAYS_MINED)
     return strongest | (effect > _LIKELY * settings.threshold)
 

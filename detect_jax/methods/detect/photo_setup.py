@@ -7,6 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from detect_jax.core.errors import InputError
+from detect_jax.core.sharing import shared
 from detect_jax.core.store import MANIFEST, RunStore
 from detect_jax.core.task_settings import make_task
 from detect_jax.core.words import some_of
@@ -29,7 +30,7 @@ from detect_jax.spaces.photos.sample import Labelled
 from detect_jax.systems.config import fitted_task
 from detect_jax.systems.system import System
 
-_MOST_PHOTOS, _FEWEST_PHOTOS, _MOST_BYTES = 3000, 400, 2**28
+_MOST_PHOTOS, _FEWEST_PHOTOS, _MOST_BYTES = 3000, 400, 3000 * 512 * 512 * 3
 # A cue of one class in more than these is too rare among the photos for the sources to learn it.
 _MOST_CLASSES, _PHOTOS_A_CLASS = 12, 50
 _SAMPLES = 16
@@ -60,7 +61,12 @@ def photos_for(config: ConfigDict, system: System, store: RunStore) -> Prepared:
         data = _only(data, choice.tested)
     is_audited = choice or (judge_kind(config.judge) != "none" and not config.paper)
     ways = THREE_WAYS if is_audited else (Split.DISCOVER,)
-    photos = read_photo_set(data, shape, fit, most, test, ways)
+    labelled = (
+        np.r_[x.classes, x.labels if x.labels is not None else ()] for x in (data, test) if x
+    )
+    key = (data_hash, shape, repr(fit.settings), *(each.tobytes() for each in labelled))
+    key += (None if data.places is None else data.places.tobytes(),)
+    photos = shared(key, lambda: read_photo_set(data, shape, fit, most, test, ways))
     if choice:
         _require_in_both(photos)
     if (is_copy := photos.is_copy).any():

@@ -118,5 +118,5 @@ def _opened(path: Path) -> Iterator[IO[str]]:
     ) as error:
         raise InputError(
             f"{path} is damaged or laid out otherwise ({first_line(error)}). "
-            "docs/reference/selection-study.md describes the files."
+            "docs/reference/selection.md describes the files."
         ) from error

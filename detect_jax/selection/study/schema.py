@@ -1,4 +1,4 @@
-"""The tables that a study stores. docs/reference/selection-study.md describes every column."""
+"""The tables that a study stores."""
 
 import pyarrow as pa
 

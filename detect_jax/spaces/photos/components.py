@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from detect_jax.core import devices
 from detect_jax.core.batches import map_in_batches
 from detect_jax.metrics.threshold import DISTINCT, otsu, separation_of
 from detect_jax.spaces.photos.backdrop import backdrop_of
@@ -167,7 +168,7 @@ def _confined(filters: np.ndarray, patterns: np.ndarray, small: np.ndarray) -> C
 
 def _small_photos(photos: np.ndarray) -> np.ndarray:
     """uint8 [n, h, w, c] as the thumbnails that are measured."""
-    return map_in_batches(_shrink, 32, photos)
+    return devices.map_rows(_shrink, None, 32, photos)
 
 
 def _mean_backdrop(small: np.ndarray) -> np.ndarray:
@@ -175,8 +176,11 @@ def _mean_backdrop(small: np.ndarray) -> np.ndarray:
     return map_in_batches(_backdrops, 32, small[:_AVERAGED]).mean(axis=0)
 
 
-_shrink = jax.jit(lambda batch: _thumbnails(batch / 255))
 _backdrops = jax.jit(jax.vmap(backdrop_of))
+
+
+def _shrink(_: None, photos: jax.Array) -> jax.Array:
+    return _thumbnails(photos / 255)
 
 
 def _thumbnails(photos: jax.Array) -> jax.Array:

@@ -5,15 +5,14 @@ photo, whatever else a run has found.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from detect_jax.core import devices
 from detect_jax.core.batches import images_per_batch, map_in_batches
-from detect_jax.core.jit import tuned_jit
 from detect_jax.spaces.photos.backdrop import backdrop_of
 from detect_jax.spaces.photos.family import Family
 from detect_jax.spaces.photos.renderer import PhotoRenderer
@@ -27,12 +26,14 @@ def measured(editor: PhotoRenderer, photos: np.ndarray, channels: Any = slice(No
     """[n, channels]: how much of each cue the photos show."""
     slots = [editor.slots[each] for each in np.arange(len(editor.slots))[channels]]
     keys = list(dict.fromkeys((slot.family, slot.on_backdrop) for slot in slots))
-    families = jax.device_put({number: editor.families[number] for number, _ in keys})
+    families = devices.everywhere({number: editor.families[number] for number, _ in keys})
 
     def batch(photos: np.ndarray) -> list[jax.Array]:
-        images = jnp.asarray(photos / np.float32(255))
+        images = _placed(photos)
         regions = {off: _regions(images, off) for off in {off for _, off in keys}}
-        return [_run(_measures, families[number], images, regions[off]) for number, off in keys]
+        return [
+            devices.run(_measures, families[number], images, regions[off]) for number, off in keys
+        ]
 
     found = dict(zip(keys, map_in_batches(batch, _batch(editor), photos), strict=True))
     return np.stack([found[s.family, s.on_backdrop][:, s.member] for s in slots], axis=1)
@@ -89,33 +90,39 @@ def _each(
     editor: PhotoRenderer, photos: np.ndarray, channel: int, amounts: np.ndarray, measure: bool
 ) -> np.ndarray:
     slot = editor.slots[channel]
-    family, member = jax.device_put(editor.families[slot.family]), np.int32(slot.member)
+    family, member = devices.everywhere((editor.families[slot.family], np.int32(slot.member)))
 
-    def batch(photos: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-        images = jnp.asarray(photos / np.float32(255))
-        regions = _regions(images, slot.on_backdrop)
-        edited = _run(_moves, family, images, regions, member, amounts)
-        if measure:
-            return np.asarray(_run(_measures, family, edited, regions))[:, member]
-        return np.round(255 * np.asarray(edited)).astype(np.uint8)
+    def batch(photos: np.ndarray, amounts: np.ndarray) -> jax.Array:
+        regions = _regions(images := _placed(photos), slot.on_backdrop)
+        edited = devices.run(_moves, (family, member), images, regions, amounts)
+        return devices.run(_measures, family, edited, regions) if measure else _to_bytes(edited)
 
-    return map_in_batches(batch, _batch(editor), photos, amounts.astype(np.float32))
+    found = map_in_batches(batch, _batch(editor), photos, amounts.astype(np.float32))
+    return found[:, slot.member] if measure else found
 
 
 def _batch(editor: PhotoRenderer) -> int:
-    return images_per_batch(editor.shape, _AT_ONCE)
+    return images_per_batch(editor.shape, _AT_ONCE) * devices.count()
 
 
 def _regions(images: jax.Array, on_backdrop: bool) -> Any:
-    return _run(_backdrops, images) if on_backdrop else np.ones((*images.shape[:3], 1), "f")
+    return (
+        devices.run(_backdrops, None, images)
+        if on_backdrop
+        else np.ones((*images.shape[:3], 1), "f")
+    )
 
 
-def _run(program: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
-    with jax.default_matmul_precision("highest"):
-        return tuned_jit(program, jax.default_backend())(*arguments)
+def _placed(photos: np.ndarray) -> jax.Array:
+    return jnp.asarray(devices.by_row(photos / np.float32(255)))
 
 
-def _backdrops(images: jax.Array) -> jax.Array:
+@jax.jit
+def _to_bytes(images: jax.Array) -> jax.Array:
+    return jnp.round(255 * images).astype(jnp.uint8)
+
+
+def _backdrops(_: None, images: jax.Array) -> jax.Array:
     return jax.vmap(backdrop_of)(images)
 
 
@@ -124,7 +131,8 @@ def _measures(family: Family, images: jax.Array, regions: jax.Array) -> jax.Arra
 
 
 def _moves(
-    family: Family, images: jax.Array, regions: jax.Array, member: jax.Array, amounts: jax.Array
+    channel: tuple[Family, jax.Array], images: jax.Array, regions: jax.Array, amounts: jax.Array
 ) -> jax.Array:
+    family, member = channel
     move = functools.partial(jax.vmap(family.move, (0, 0, None, 0)), images, regions, member)
     return jnp.clip(images + regions * (move(amounts) - images), 0, 1)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.ndimage import map_coordinates
 
-from detect_jax.core.batches import map_in_batches
+from detect_jax.core import devices
 from detect_jax.spaces.photos.family import Scale, Wording
 from detect_jax.spaces.photos.filters import Image, blurred
 from detect_jax.systems.resize import resize
@@ -47,7 +47,7 @@ def learn_glare(photos: np.ndarray, classes: np.ndarray) -> Glare | None:
     _, classes = np.unique(classes[:_ASKED], return_inverse=True)
     if not classes.any():
         return None
-    measures, places = map_in_batches(_at_every_size, 32, photos[:_ASKED])
+    measures, places = devices.map_rows(_at_every_size, None, 32, photos[:_ASKED])
     means = np.stack([measures[classes == each].mean(axis=0) for each in range(classes.max() + 1)])
     telling = np.ptp(means, axis=0) / ((measures - means[classes]).std(axis=0) + 1e-3)
     size = telling.argmax()
@@ -66,6 +66,5 @@ def _brightest(photo: Image, radius: Image) -> tuple[jax.Array, jax.Array]:
     return opacity.max(), jnp.stack(jnp.unravel_index(opacity.argmax(), white.shape))
 
 
-@jax.jit
-def _at_every_size(photos: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _at_every_size(_: None, photos: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.lax.map(lambda photo: jax.vmap(_brightest, (None, 0))(photo / 255, _RADII), photos)

@@ -14,6 +14,7 @@ from detect_jax.core import files, hosts
 from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError, require_positives
 from detect_jax.core.progress import progress_bar
+from detect_jax.core.sharing import shared
 from detect_jax.core.store import FORMAT_VERSION, RunStore
 from detect_jax.core.words import listed
 from detect_jax.metrics.threshold import otsu
@@ -62,19 +63,23 @@ class Channels:
 
 def photo_space(dataset: PhotoSet, settings: Channels, store: RunStore) -> PhotoSpace:
     """What was learned is read back, since another machine may not learn it to the last bit."""
-    own = [own_channel(each, dataset.pixels) for each in listed(settings.own)]
+    own = shared(
+        ("own", dataset.sample),
+        lambda: [own_channel(x, dataset.pixels) for x in listed(settings.own)],
+    )
     about = (dataclasses.replace(settings, own=None), [each.digest for each in own])
     key = fingerprint((), f"{dataset.fingerprint()} {about}")
     path = _file(store, key)
     if hosts.is_leader() and not path.exists():
         with files.atomic(path) as scratch:
-            arrays = _learned(dataset, settings, own)
+            arrays = shared(key, lambda: _learned(dataset, settings, own))
             save_file(arrays, scratch, {"format_version": str(FORMAT_VERSION)})
     hosts.wait_for_all("channels")
     try:
         arrays = _read(path)
         channels, renderer = _arranged(arrays, dataset.shape, settings, own)
-        return PhotoSpace(dataset, channels, renderer, arrays["ends"], arrays["typical"], key)
+        space = PhotoSpace(dataset, channels, renderer, arrays["ends"], arrays["typical"], key)
+        return shared((dataset.sample, space.fingerprint()), lambda: space)  # with its measures
     except (SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Restore it, or choose another --workdir.") from error
 

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from detect_jax.core.batches import slices
+from detect_jax.core.progress import progress_bar
 from detect_jax.data.dataset import fixed_order
 from detect_jax.spaces.photos import copies
 from detect_jax.spaces.photos.reading import Fit, Shape
-from detect_jax.spaces.photos.sample import Labelled, Sample, joined
+from detect_jax.spaces.photos.sample import Labelled, Sample, merged
 
 FEWEST_IN_CLASS = 20
+_AT_ONCE = 128
 
 
 class Split(enum.IntEnum):
@@ -127,8 +130,13 @@ def read_photo_set(
     samples, columns, unread, lost = [], [], [], list[str]()
     for source, count in sources:
         wanted = _sampled(source, count)
-        sample, rows = source.read(wanted, shape, fit)
-        samples.append(sample)
+        with progress_bar("Reading photos", len(wanted)) as advance:
+            parts = [
+                source.read(wanted[x], shape, fit, advance) for x in slices(len(wanted), _AT_ONCE)
+            ]
+        samples += [sample for sample, _ in parts]
+        rows = np.concatenate([wanted[:0], *(rows for _, rows in parts)])
+        del parts
         labels = source.classes if source.labels is None else source.labels
         names = np.array([source.dataset.name(row) for row in rows], object)
         columns.append((names, labels[rows], source.classes[rows], source.subjects(rows)))
@@ -137,14 +145,14 @@ def read_photo_set(
         lost += map(source.dataset.name, np.setdiff1d(wanted, rows))
     names, labels, groups, subjects = map(np.concatenate, zip(*columns, strict=True))
     class_labels, classes = np.unique(groups, return_inverse=True)
-    is_test, sample = np.arange(len(classes)) < (len(samples[0]) if test else 0), joined(samples)
-    radius = copies.radii(signed := copies.signatures(sample.pixels))
+    is_test = np.arange(len(classes)) < (len(columns[0][0]) if test else 0)
+    radius = copies.radii(signed := np.concatenate([copies.signatures(x.pixels) for x in samples]))
     units = _units(original := copies.first_copies(signed, radius, subjects), subjects)
     sizes = np.bincount(units, original == np.arange(len(units)), len(units))
     split = _splits(classes, sizes, is_test, [w for w in ways if w != Split.GATE or not test])
     order = _ordered(classes, split := split[units], original)
     return PhotoSet(
-        sample.rows(order),
+        merged(samples, order),
         names[order].tolist(),
         None if data.labels is None else labels[order].astype(float),
         classes[order],

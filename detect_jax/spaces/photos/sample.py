@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from detect_jax.core.progress import Advance, ignore_progress
 from detect_jax.core.truth import BACKGROUND, IGNORED, Truth, visible_share
 from detect_jax.data.annotations import Annotations
 from detect_jax.data.dataset import Dataset
@@ -57,9 +58,12 @@ class Labelled(NamedTuple):
         known, positions = self.dataset.subjects, self.dataset.positions[rows]
         return np.full(len(rows), "", object) if known is None else known[positions].astype(object)
 
-    def read(self, rows: np.ndarray, shape: Shape, fit: Fit) -> tuple[Sample, np.ndarray]:
+    def read(
+        self, rows: np.ndarray, shape: Shape, fit: Fit, advance: Advance = ignore_progress
+    ) -> tuple[Sample, np.ndarray]:
         """With those of the rows that are intact."""
-        pixels, intact = read_photos(self.dataset, rows, shape, fit)
+        pixels, intact = read_photos(self.dataset, rows, shape, fit, progress=False)
+        advance(len(rows))
         positions, truths = self.dataset.positions[rows := rows[intact]], None
         if (known := self.dataset.annotations) is not None:
             truths = np.empty(len(rows), object)
@@ -100,6 +104,16 @@ def joined(samples: Sequence[Sample]) -> Sample:
         {name: np.concatenate([each.attributes[name] for each in samples]) for name in names},
         np.concatenate(truths) if truths else None,
     )
+
+
+def merged(samples: list[Sample], order: np.ndarray) -> Sample:
+    """`joined(samples).rows(order)`. It empties the list as it goes, so no photo is held twice."""
+    rest = joined([dataclasses.replace(x, pixels=x.pixels[:, :0].copy()) for x in samples])
+    pixels, places = np.empty((len(order), *samples[0].pixels.shape[1:]), np.uint8), order.argsort()
+    while samples:
+        count = len(samples[0])
+        pixels[places[:count]], places = samples.pop(0).pixels, places[count:]
+    return dataclasses.replace(rest.rows(order), pixels=pixels)
 
 
 def truths_at(truths: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from detect_jax.core.batches import map_in_batches
+from detect_jax.core import devices
 from detect_jax.spaces.photos.filters import Image, smoothed, to_ycc
 
 _FILTERS, _WAVES = 24, 64
@@ -32,11 +32,11 @@ def statistics_of(photo: Image) -> jax.Array:
 
 def statistics(photos: np.ndarray) -> np.ndarray:
     """[n, d] of uint8 photos [n, h, w, c]."""
-    with jax.default_matmul_precision("highest"):
-        return map_in_batches(_of_batch, 32, photos)
+    return devices.map_rows(_of_batch, None, 32, photos)
 
 
-_of_batch = jax.jit(lambda photos: jax.lax.map(statistics_of, photos / np.float32(255)))
+def _of_batch(_: None, photos: jax.Array) -> jax.Array:
+    return jax.lax.map(statistics_of, photos / np.float32(255))
 
 
 def _colours(planes: Image) -> jax.Array:

@@ -56,6 +56,12 @@ def write_study_page(store: RunStore) -> None:
             "SigLIP's labels, with 95% intervals.",
             accuracy_table(summary["accuracy"]),
         ),
+        Section(
+            "The audit",
+            "What the default method finds. All that follows is by the paper's.",
+            [["Model", "Level", "Finding"]]
+            + [[name, x["level"], x["headline"]] for name, x in summary["audits"].items()],
+        ),
         *(
             section._replace(text=f"{section.text} {paper}")
             for section, paper in zip(ours, _PAPER, strict=True)

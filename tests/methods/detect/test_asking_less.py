@@ -122,6 +122,17 @@ def test_mining_the_likely_candidates_finds_most_cases_with_their_margins(tmp_pa
     np.testing.assert_allclose(margins[tried], all_margins[tried], atol=0.1)  # rounding to 8 bits
 
 
+def test_a_seed_on_the_boundary_is_mined_no_more_than_others(tmp_path):
+    def waiting(usual_margin):
+        config = toys.config(paper=None, screening={"method": "gradient"})
+        context = load(registry.resolved(config), RunStore(tmp_path)).context
+        context.usual_margin = usual_margin
+        tables = mining.mine_shard(context, np.arange(12), ignore_progress)
+        return collections.Counter(tables["waiting"]["seed"].to_pylist()).values()
+
+    assert max(waiting(1e-6)) > 10 and set(waiting(1e6)) == {2}
+
+
 def test_no_vote_decides_what_is_asked(both, tmp_path):
     """Or the intervals, which take the seeds' votes as a fixed sample, would not hold."""
     dj.run(black_box(tmp_path, judge={"model": toys.model(), "threshold": 5.0}), tmp_path / "out")

@@ -189,6 +189,7 @@ def test_the_study_makes_every_table_and_figure(torch, toy_faces, tmp_path, monk
         irrelevant, smiles = sum(x["vote"] == "irrelevant" for x in mined), summary["smiles"][name]
         assert column["inputs"][1] == len(mined)
         assert smiles["smile_edits"] <= smiles["irrelevant_edits"] == irrelevant
+    assert list(summary["audits"]) == list(classifiers.CLASSIFIERS)
     assert [row["judge"] for row in summary["judges"]][1] == "reference classifier"
     assert summary["judges"][0]["questions"].keys() == {"label", "relevance"}
     assert summary["repair"]["test_images"] == summary["accuracy"]["fair"]["all"]["faces"]

@@ -1,0 +1,58 @@
+"""Runs a program on the rows of a batch, dealt out to all of this process's devices."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from detect_jax.core.batches import map_in_batches
+from detect_jax.core.jit import tuned_jit
+
+AXIS = "devices"
+# From what all rows share, such as weights, and some rows, to a pytree with as many rows.
+Program = Callable[..., Any]
+
+
+def mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), (AXIS,))
+
+
+def count() -> int:
+    return jax.local_device_count()
+
+
+def everywhere(tree: Any) -> Any:
+    return jax.device_put(tree, NamedSharding(mesh(), PartitionSpec()) if count() > 1 else None)
+
+
+def by_row(rows: Any) -> Any:
+    """A program that is traced for the whole batch is then divided by the compiler."""
+    if count() == 1 or len(rows) % count():
+        return rows
+    return jax.device_put(rows, NamedSharding(mesh(), PartitionSpec(AXIS)))
+
+
+def run(program: Program, shared: Any, *rows: Any) -> Any:
+    """In full float32. Each device runs the very program that one alone would run on its share."""
+    compiled = tuned_jit(_on_each, jax.default_backend(), static_argnums=(0, 1))
+    with jax.default_matmul_precision("highest"):
+        return compiled(program, mesh() if count() > 1 else None, shared, *map(by_row, rows))
+
+
+def map_rows(program: Program, shared: Any, size: int, *arrays: Any) -> Any:
+    """`run`, on `size` rows at a time on each device."""
+    return map_in_batches(
+        functools.partial(run, program, everywhere(shared)), size * count(), *arrays
+    )
+
+
+def _on_each(program: Program, devices: Mesh | None, shared: Any, *rows: Any) -> Any:
+    if devices is None:
+        return program(shared, *rows)
+    specs = (PartitionSpec(), *[PartitionSpec(AXIS)] * len(rows))
+    return jax.shard_map(
+        program, mesh=devices, in_specs=specs, out_specs=PartitionSpec(AXIS), check_vma=False
+    )(shared, *rows)

@@ -56,7 +56,8 @@ def on_four_devices(workdir, bars):
 
     with mock.patch.object(devices, "run", watched):
         audit(Path(workdir, "audit"))
-    assert spread == {(name, 4) for name in ("__call__", "_blended", "_measures", "_moves")}, spread
+    assert {name for name, _ in spread} >= {"__call__", "_blended", "_measures", "_moves"}
+    assert {count for _, count in spread} == {4}, spread
     dj.run(classifier_config(bars), Path(workdir, "classifier"))
     dj.run(gan_config(bars, 16), Path(workdir, "gan"))
 

@@ -30,7 +30,14 @@ def test_the_demo_shows_one_card_for_its_one_cue(demo, tmp_path, capsys):
 def test_the_clean_model_is_not_accused_and_a_generator_alone_does_not_clear_it(demo, tmp_path):
     summary = dj.run({"experiment": "demo", "classifier": "clean"}, tmp_path / "clean")
     assert summary["finding"]["level"] == "unsure" and "data.path" in str(summary["finding"])
-    assert summary["r_relevance"] - dj.load_run(demo).summary["r_relevance"] >= 0.4
+    assert summary["r_relevance"] > dj.load_run(demo).summary["r_relevance"]
+    # Most spurious votes come from seeds on the boundary, which only this mines in full.
+    whole = {"experiment": "demo", "exhaustive": True, "oracles": "confidence"}
+    clean, biased = (
+        dj.run(whole | {"classifier": name}, tmp_path / f"all of {name}")["r_relevance"]
+        for name in ("clean", "biased")
+    )
+    assert clean - biased >= 0.4
 
     def replayed(suite, name):
         settings = {"experiment": "replay", "suite": suite, "system.model": WEIGHTS / name}

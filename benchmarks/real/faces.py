@@ -25,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "workdir"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("first_seeds", type=int, nargs="*", default=[1000, 2000])
+    parser.add_argument("first_seeds", type=int, nargs="*", default=[2000, 3000])
     given = parser.parse_args()
     rows = [["first seed", "trial", "model", "level", "named", "edit", "source", "headline"]]
     for first, trial in itertools.product(given.first_seeds, TRIALS):

@@ -83,7 +83,13 @@ def directions_for_answers(generated: Generated, words: Siglip) -> list[Directio
 def _named_by_edit(found: Direction, phrases: Phrases) -> Direction:
     """By the plainest of the phrases that it brings out most."""
     without, with_it = found.ends
-    gains = phrases.seen * (phrases.directions @ (with_it - without)) / phrases.scores.std(axis=0)
+    # Among its alternatives a phrase may hardly gain, as eyeglasses do beside goggles.
+    texts = phrases.texts - phrases.texts.mean(axis=0)
+    scores = phrases.vectors @ texts.T
+    gains = texts @ (with_it - without) / scores.std(axis=0)
+    gains *= phrases.seen * correlations(scores, phrases.vectors @ found.attribute.direction).clip(
+        0
+    )
     plainness = phrases.texts @ (with_it + (with_it - without))
     phrase = int(np.where(gains >= _NEARLY * gains.max(), plainness, -np.inf).argmax())
     attribute = attribute_of(phrases, phrase, found.attribute.direction, slice(None))

@@ -103,7 +103,9 @@ class Siglip:
         if numbers.max(initial=0) >= self._words:
             with self._checkpoint.reading():
                 raise InputError("its tokenizer is another model's; save its own there")
-        return self._texts.encode(numbers, self._record, numbers.shape[1], advance)["vector"]
+        vectors = self._texts.encode(numbers, self._record, numbers.shape[1], advance)["vector"]
+        self._texts.release()  # 0.4 GB, which a run needs only a few times
+        return vectors
 
 
 def _image_vectors(spec: Spec, weights: Tree, pixels: jax.Array) -> dict[str, jax.Array]:

@@ -73,6 +73,10 @@ class Tower:
         with self._checkpoint.reading():
             return self._everywhere(self._read())
 
+    def release(self) -> None:
+        """Frees the weights until they are next needed."""
+        vars(self).pop("weights", None)
+
     def encode(
         self,
         inputs: Images,

@@ -10,7 +10,9 @@ import numpy as np
 import psutil
 from ml_collections import ConfigDict
 
+from detect_jax.auditing import concepts
 from detect_jax.auditing.discovery import LOOKS, SHOWN_ANYWAY
+from detect_jax.auditing.encoded import SMALLEST_SIDE
 from detect_jax.core.batches import images_per_batch
 from detect_jax.core.progress import ignore_progress
 from detect_jax.core.store import RunStore
@@ -85,7 +87,10 @@ def _on_generator(config: ConfigDict, loaded: Loaded, watch: Stopwatch) -> Forec
     confidence, boundary = map(settings.uses, ("confidence", "misclassification"))
     auditing = 0
     if loaded.is_audited:
-        hosts = DISCOVERED_ON + 2 * settings.evidence.swaps
+        has_words = min(context.space.image_shape[:2]) >= SMALLEST_SIDE
+        hosts = (
+            concepts.DISCOVERED_ON if has_words else DISCOVERED_ON
+        ) + 2 * settings.evidence.swaps
         cost = _audit(context, (hosts, hosts), (_JOINT_EDITS, MOST_CHANNELS), rates, drawing)
         seconds += cost.seconds + (hosts + 2 * FITTED_ON * _JOINT_EDITS) * drawing
         auditing = cost.queries[1]

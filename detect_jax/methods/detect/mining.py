@@ -117,8 +117,9 @@ def worth_mining(context: Context, seeds: Seeds, candidates: Candidates) -> np.n
     drop = task.polarity(before) * np.abs(candidates.sensitivity) * settings.step
     values[np.arange(len(values)), before.output] -= drop
     effect = task.effect(values, before)
-    # Near the boundary any edit takes a large share, so such a seed counts as one further off.
-    effect *= np.fmin(seeds.margin[candidates.row] / (_NEAR * context.usual_margin), 1)
+    # Near the boundary any edit takes a large share, so such a seed counts as a usual one.
+    shares = seeds.margin[candidates.row] / context.usual_margin
+    effect *= np.where(shares < _NEAR, shares, 1)
     strongest = screening.lowest_of_each(candidates.row, -effect, _ALWAYS_MINED)
     return strongest | (effect > _LIKELY * settings.threshold)
 

@@ -106,14 +106,16 @@ def test_mining_the_likely_candidates_finds_most_cases_with_their_margins(tmp_pa
         config["screening"] = {"method": "gradient"}
         context = load(registry.resolved(config), RunStore(tmp_path / str(exhaustive))).context
         tables = mining.mine_shard(context, np.arange(12), ignore_progress)
-        found = tables["candidates"]
+        found, seeds = tables["candidates"], tables["seeds"].to_pylist()
+        far = {x["seed"] for x in seeds if x["margin"] >= context.usual_margin / 2}
         if not exhaustive:
             tables = mining.mine_waiting(
                 context, tables["seeds"], tables["waiting"], ignore_progress
             )
             found = pa.concat_tables([found, tables["candidates"]])
         found = found.sort_by([("seed", "ascending"), ("channel", "ascending")])
-        return set(tables["cases"]["image"].to_pylist()), schema.column(found, "margin"), context
+        cases = {(x["seed"], x["channel"]) for x in tables["cases"].to_pylist() if x["seed"] in far}
+        return cases, schema.column(found, "margin"), context
 
     (less, margins, context), (everything, all_margins, exhaustive) = mined(False), mined(True)
     assert len(less & everything) > 0.8 * len(everything) > 20

@@ -35,7 +35,7 @@ def test_the_clean_model_is_not_accused_and_a_generator_alone_does_not_clear_it(
     whole = {"experiment": "demo", "exhaustive": True, "oracles": "confidence"}
     clean, biased = (
         dj.run(whole | {"classifier": name}, tmp_path / f"all of {name}")["r_relevance"]
-        for name in ("clean", "biased")
+        for name in ("clean", "shortcut")
     )
     assert clean - biased >= 0.4
 

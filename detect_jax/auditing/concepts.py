@@ -42,13 +42,13 @@ def directions_for_photos(
         return []
     phrases, rows, concepts = names.phrases, photos.dataset.rows(Split.DISCOVER), []
     sample = _discovered(generated).sample
+    within = centred(phrases.vectors[rows], photos.dataset.classes[rows])
     hypotheses = [(Hypothesis.of(each, photos, 0), each) for each in found]
     for hypothesis, each in sorted(hypotheses, key=lambda pair: -pair[0].closeness()):
         is_class = with_following(hypothesis).relevance(Split.DISCOVER) == "relevant"
         if not (is_class or is_weak(hypothesis, threshold)):
             text = phrases.directions[each.cue.channels[0]]
             # What the names make of it within a class is their own bias, and no change of class.
-            within = centred(phrases.vectors[rows], photos.dataset.classes[rows])
             held, scores = names.directions[names.understood], within @ text
             held = held - np.outer(held @ (scores @ within) / (scores @ scores), text)
             gap = Scaling.of(phrases.vectors[rows] @ text).gap

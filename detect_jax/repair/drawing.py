@@ -60,10 +60,10 @@ class Drawn(NamedTuple):
         return Dataset(self.images[:, 0].__getitem__, np.arange(len(self.labels)), labels)
 
 
-def stored_edits(suite: Suite) -> dict[int, dict[str, np.ndarray]]:
-    """By feature, of the shortcuts that a generator showed. Runs of format 1 have none."""
+def stored_edits(suite: Suite) -> list[dict[str, np.ndarray]]:
+    """Of the shortcuts that a generator showed. Runs of format 1 have none."""
     numbers = (row["feature"] for row in shortcuts.spurious_features(suite.store))
-    return {n: x for n in numbers if "steps" in (x := learned.read(suite.store, n))}
+    return [x for n in numbers if "steps" in (x := learned.read(suite.store, n))]
 
 
 def drawn_from(
@@ -80,9 +80,9 @@ def drawn_from(
     if not (edits := stored_edits(suite)) or not (space := _generator_of(suite, given.generator)):
         return None
     count = min(_MOST_SEEDS, _PIXELS // int(np.prod(space.image_shape[:2])))
-    random, framing = np.random.default_rng(0), Framing(*next(iter(edits.values()))["framing"])
+    random, framing = np.random.default_rng(0), Framing(*edits[0]["framing"])
     styles = space.styles(_FIRST_SEED + np.arange(count)).repeat(2, axis=0)
-    for stored in edits.values():
+    for stored in edits:
         edit = StyleEdit(*(stored[name] for name in StyleEdit._fields))
         amounts = random.choice((-1, 1), count) * random.uniform(TYPICAL, EXTREME, count)
         styles = edit.moved(styles, np.outer(amounts, (1, -1)).ravel())[0]

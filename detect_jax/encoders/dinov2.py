@@ -65,7 +65,7 @@ class Dinov2:
             scaling = tower.normalisation(checkpoint.processor, *_IMAGENET)
 
         def read() -> Tree:
-            return transformer.stacked(_folded(checkpoint.weights(_rules())), dtype) | scaling
+            return transformer.layered(_folded(checkpoint.weights(_rules())), dtype) | scaling
 
         self._tower = tower.Tower(checkpoint, _features, self.spec, read, (dtype, scaling), cached)
 
@@ -117,12 +117,13 @@ def _features(spec: Spec, weights: Tree, pixels: jax.Array) -> dict[str, jax.Arr
     count, cells, width = x.shape
     leading = jnp.vstack([weights[name] for name in ("token", "registers") if name in weights])
     x = jnp.concatenate([jnp.broadcast_to(leading, (count, *leading.shape)), x], axis=1)
-    x, attention = transformer.blocks(spec, weights["blocks"], x)
+    *earlier, last = weights["blocks"]
+    x, attention = transformer.block(spec, last, transformer.blocks(spec, earlier, x))
     x, grid = transformer.norm(spec, weights, "norm", x), transformer.grid_in(weights, pixels)
     return {
         "token": x[:, 0],
         "patches": x[:, -cells:].reshape(count, *grid, width),
-        "attention": attention[-1, :, -cells:].reshape(count, *grid),
+        "attention": attention[:, -cells:].reshape(count, *grid),
     }
 
 

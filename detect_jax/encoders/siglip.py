@@ -63,13 +63,10 @@ class Siglip:
         self._checkpoint, self._words = checkpoint, text["vocab_size"]
 
         def read_images() -> Tree:
-            return transformer.stacked(checkpoint.weights(_image_rules()), dtype) | scaling
+            return transformer.layered(checkpoint.weights(_image_rules()), dtype) | scaling
 
         def read_texts() -> Tree:
-            weights = transformer.stacked(checkpoint.weights(_text_rules()), dtype)
-            layers = weights["blocks"].items()
-            earlier, last = ({k: v[part] for k, v in layers} for part in (slice(-1), -1))
-            return weights | {"blocks": earlier, "last": last}
+            return transformer.layered(checkpoint.weights(_text_rules()), dtype)
 
         self._images = tower.Tower(
             checkpoint, _image_vectors, specs[0], read_images, (dtype, scaling), cached
@@ -110,7 +107,7 @@ class Siglip:
 
 def _image_vectors(spec: Spec, weights: Tree, pixels: jax.Array) -> dict[str, jax.Array]:
     x = transformer.embed_patches(weights, pixels) + weights["positions"]
-    x = transformer.norm(spec, weights, "norm", transformer.blocks(spec, weights["blocks"], x)[0])
+    x = transformer.norm(spec, weights, "norm", transformer.blocks(spec, weights["blocks"], x))
     probe = jnp.broadcast_to(weights["probe"], (len(x), 1, x.shape[-1]))
     pooled = transformer.attend(spec, weights, probe, x)[0]
     return _unit(transformer.feed_forward(spec, weights, pooled)[:, 0])
@@ -118,8 +115,9 @@ def _image_vectors(spec: Spec, weights: Tree, pixels: jax.Array) -> dict[str, ja
 
 def _text_vectors(spec: Spec, weights: Tree, numbers: jax.Array) -> dict[str, jax.Array]:
     x = weights["words"][numbers] + weights["positions"]
-    x = transformer.blocks(spec, weights["blocks"], x)[0]
-    x = transformer.block(spec, weights["last"], x, slice(-1, None))[0]  # only that token is read
+    *earlier, last = weights["blocks"]
+    x = transformer.blocks(spec, earlier, x)
+    x = transformer.block(spec, last, x, slice(-1, None))[0]  # only that token is read
     x = transformer.norm(spec, weights, "norm", x[:, 0])
     return _unit(transformer.linear(weights, "head", x))
 

@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from PIL import Image
 
+from detect_jax.core import devices
 from detect_jax.core.batches import pad_rows, slices
 from detect_jax.core.errors import InputError, require_choice, require_positive
 from detect_jax.core.jit import tuned_jit
@@ -66,12 +66,11 @@ class Tower:
     ) -> None:
         self._checkpoint, self._program, self._spec, self._read = checkpoint, program, spec, read
         self._settings, self._cached = (program.__name__, spec, settings), cached
-        self._mesh = Mesh(np.array(jax.local_devices()), ("devices",))
 
     @functools.cached_property
     def weights(self) -> Tree:
         with self._checkpoint.reading():
-            return self._everywhere(self._read())
+            return devices.everywhere(self._read())
 
     def release(self) -> None:
         """Frees the weights until they are next needed."""
@@ -118,7 +117,7 @@ class Tower:
             take(cache.get(keys[part]))
         if keys := list(rows):
             size, weights = self._batch_size(tokens), self.weights
-            weights = weights | self._everywhere(adapt(weights))
+            weights = weights | devices.everywhere(adapt(weights))
             for part in slices(len(keys), size * _BATCHES_PER_WRITE):
                 prepared = np.stack([prepare(inputs[rows[key][0]]) for key in keys[part]])
                 computed = self._records(weights, prepared, size, record)
@@ -128,21 +127,17 @@ class Tower:
 
     def _batch_size(self, tokens: int) -> int:
         most = _TOKENS_PER_BATCH.get(jax.default_backend(), _TOKENS_ELSEWHERE)
-        return 2 ** int(np.clip(np.round(np.log2(most / tokens)), 0, 6)) * self._mesh.size
+        return 2 ** int(np.clip(np.round(np.log2(most / tokens)), 0, 6)) * devices.count()
 
     def _records(
         self, weights: Tree, inputs: np.ndarray, size: int, record: np.dtype
     ) -> Iterator[bytes]:
         program = tuned_jit(self._program, jax.default_backend(), static_argnums=0)
-        by_row = NamedSharding(self._mesh, PartitionSpec("devices"))
         records, parts = np.empty(len(inputs), record), list(slices(len(inputs), size))
+        batches = [devices.by_row(pad_rows(inputs[part], size)) for part in parts]
         with self._checkpoint.reading():  # weights that do not fit their config
-            batch = jax.ShapeDtypeStruct((size, *inputs.shape[1:]), inputs.dtype, sharding=by_row)
-            program.eval_shape(self._spec, weights, batch)  # type: ignore[attr-defined]
-        launched = [
-            program(self._spec, weights, jax.device_put(pad_rows(inputs[part], size), by_row))
-            for part in parts
-        ]
+            program.eval_shape(self._spec, weights, batches[0])  # type: ignore[attr-defined]
+        launched = [program(self._spec, weights, batch) for batch in batches]
         for part, outputs in zip(parts, launched, strict=True):
             for name, output in jax.device_get(outputs).items():
                 if not np.isfinite(output).all():
@@ -150,9 +145,6 @@ class Tower:
                         raise InputError("its features are not finite; download or save it again")
                 records[name][part] = output[: part.stop - part.start]
         return (each.tobytes() for each in records)
-
-    def _everywhere(self, weights: Tree) -> Tree:
-        return jax.device_put(weights, NamedSharding(self._mesh, PartitionSpec()))
 
 
 def _plain(value: Any) -> Any:

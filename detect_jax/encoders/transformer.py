@@ -7,7 +7,7 @@ bfloat16 kernels that is the one form which XLA runs on a CPU's bfloat16 instruc
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import einops
@@ -52,20 +52,17 @@ def patch_rules(theirs: str) -> Iterator[Rule]:
     yield Rule(rf"{theirs}\.bias", "embed.bias")
 
 
-def stacked(weights: Weights, dtype: Any) -> Tree:
-    """With kernels as `dtype`, and each "blocks.N.NAME" as row N of `tree["blocks"][NAME]`."""
+def layered(weights: Weights, dtype: Any) -> Tree:
+    """With kernels as `dtype`, and each "blocks.N.NAME" as `tree["blocks"][N][NAME]`."""
     tree: Tree = {}
-    rows: dict[str, dict[int, np.ndarray]] = {}
+    layers: dict[int, Tree] = {}
     for name, value in weights.items():
-        value = value.astype(dtype) if name.endswith(".kernel") else value
+        value = value.astype(dtype, copy=False) if name.endswith(".kernel") else value
         if match := re.fullmatch(r"blocks\.(\d+)\.(.+)", name):
-            rows.setdefault(match[2], {})[int(match[1])] = value
+            layers.setdefault(int(match[1]), {})[match[2]] = value
         else:
             tree[name] = value
-    blocks = {name: np.stack([each[n] for n in range(len(each))]) for name, each in rows.items()}
-    # As bits. To slice a bfloat16 array, XLA on a CPU first converts all of it to float32.
-    bits = {name: x.view(np.uint16) for name, x in blocks.items() if x.dtype == jnp.bfloat16}
-    return tree | {"blocks": blocks | bits}
+    return tree | {"blocks": [layers[number] for number in range(len(layers))]}
 
 
 def resized_positions(positions: np.ndarray, grid: tuple[int, int], antialias: bool) -> np.ndarray:
@@ -78,7 +75,7 @@ def resized_positions(positions: np.ndarray, grid: tuple[int, int], antialias: b
 
 
 def linear(weights: Tree, name: str, x: jax.Array) -> jax.Array:
-    kernel = _kernel(weights, name)
+    kernel = weights[f"{name}.kernel"]
     flat = _product(x.reshape(-1, x.shape[-1]), kernel, kernel.dtype)
     return (flat + weights[f"{name}.bias"]).reshape(*x.shape[:-1], -1)
 
@@ -111,7 +108,7 @@ def attend(
         einops.rearrange(linear(weights, name, source), "n t (h d) -> n h t d", h=spec.heads)
         for name, source in (("query", askers), ("key", x), ("value", x))
     )
-    dtype = _kernel(weights, "query").dtype
+    dtype = weights["query.kernel"].dtype
     scores = _product(query / math.sqrt(query.shape[-1]), key.mT, dtype)
     attention = jax.nn.softmax(scores)
     gathered = einops.rearrange(_product(attention, value, dtype), "n h t d -> n t (h d)")
@@ -132,14 +129,14 @@ def block(
     return feed_forward(spec, weights, x[:, wanted] + gathered), attention
 
 
-def blocks(spec: Spec, weights: Tree, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """All the stacked layers, and the first token's attention in each, [layers, n, tokens]."""
-    return jax.lax.scan(lambda x, layer: block(spec, layer, x), x, weights)
+def blocks(spec: Spec, layers: Sequence[Tree], x: jax.Array) -> jax.Array:
+    """Unrolled, since a scan would copy each layer's weights for every batch."""
+    for layer in layers:
+        x = _traced_once(spec, layer, x)[0]
+    return x
 
 
-def _kernel(weights: Tree, name: str) -> jax.Array:
-    kernel = weights[f"{name}.kernel"]
-    return kernel.view(jnp.bfloat16) if kernel.dtype == jnp.uint16 else kernel
+_traced_once = jax.jit(block, static_argnums=0)
 
 
 def _gelu(spec: Spec, x: jax.Array) -> jax.Array:

@@ -1,0 +1,1 @@
+"""The speed and memory of audits of photos."""

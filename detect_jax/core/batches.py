@@ -1,6 +1,7 @@
 """Fixed-size batches, so that the number of items never causes a compilation."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -30,17 +31,28 @@ def one_ahead(launched: Iterable[_Item]) -> Iterator[_Item]:
     yield from waiting
 
 
-def map_in_batches(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
-    """Calls `function` on exactly `size` rows at a time and joins its pytree of results."""
+def map_in_batches(function: Callable[..., Any], size: int, *arrays: Any, streams: int = 1) -> Any:
+    """Calls `function` on exactly `size` rows at a time and joins its pytree of results.
+
+    Args:
+        streams: Threads that each keep a batch under way.
+    """
     hosted = [np.asarray(array) for array in arrays]
     count = len(hosted[0])
     if count == 0:
         hosted = [np.zeros((1, *array.shape[1:]), array.dtype) for array in hosted]
-    launched = (
-        function(*(pad_rows(array[rows], size) for array in hosted))
-        for rows in slices(len(hosted[0]), size)
-    )
-    parts = list(map(jax.device_get, one_ahead(launched)))
+
+    def launch(rows: slice) -> Any:
+        return function(*(pad_rows(array[rows], size) for array in hosted))
+
+    batches = list(slices(len(hosted[0]), size))
+    if streams == 1 or len(batches) == 1:
+        parts = list(map(jax.device_get, one_ahead(map(launch, batches))))
+    else:
+        first = launch(batches[0])  # which compiles, in the caller's thread
+        with ThreadPoolExecutor(streams) as pool:
+            others = pool.map(lambda rows: jax.device_get(launch(rows)), batches[1:])
+            parts = [jax.device_get(first), *others]
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
 
 

@@ -44,9 +44,10 @@ def run(program: Program, shared: Any, *rows: Any) -> Any:
 
 def map_rows(program: Program, shared: Any, size: int, *arrays: Any) -> Any:
     """`run`, on `size` rows at a time on each device."""
-    return map_in_batches(
-        functools.partial(run, program, everywhere(shared)), size * count(), *arrays
-    )
+    # A CPU's cores wait for each other after every operation. A second batch fills those gaps.
+    streams = 2 if jax.default_backend() == "cpu" and count() == 1 else 1
+    on_batch = functools.partial(run, program, everywhere(shared))
+    return map_in_batches(on_batch, size * count(), *arrays, streams=streams)
 
 
 def _on_each(program: Program, devices: Mesh | None, shared: Any, *rows: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -60,8 +60,13 @@ def read_all(paths: Sequence[Path]) -> np.ndarray:
     return np.stack([images[path] for path in paths])
 
 
+def encode_all(images: Iterable[np.ndarray]) -> list[bytes]:
+    with ThreadPoolExecutor() as pool:  # zlib releases the interpreter's lock
+        return list(pool.map(encode, images))
+
+
 def through_png(images: np.ndarray) -> tuple[list[bytes], np.ndarray]:
     """The images' files, and the pixels that anyone will read from them."""
-    with ThreadPoolExecutor() as pool:  # zlib releases the interpreter's lock
-        contents = list(pool.map(encode, images))
+    contents = encode_all(images)
+    with ThreadPoolExecutor() as pool:
         return contents, np.reshape(list(pool.map(decode, contents)), images.shape)

@@ -1,5 +1,6 @@
 """Runs a tower in batches of one size on all local devices, for the inputs that are not cached."""
 
+import dataclasses
 import functools
 import hashlib
 import json
@@ -13,9 +14,8 @@ import numpy as np
 from PIL import Image
 
 from detect_jax.core import devices
-from detect_jax.core.batches import pad_rows, slices
+from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError, require_choice, require_positive
-from detect_jax.core.jit import tuned_jit
 from detect_jax.core.progress import Advance
 from detect_jax.encoders.cache import FeatureCache, usual_folder
 from detect_jax.encoders.folders import Checkpoint
@@ -28,7 +28,7 @@ Program = Callable[[Spec, Tree, jax.Array], dict[str, jax.Array]]
 
 _TOKENS_PER_BATCH = {"cpu": 1024}  # on each device
 _TOKENS_ELSEWHERE = 8192
-_BATCHES_PER_WRITE = 8
+_BATCHES_PER_WRITE = 16
 _ROWS_PER_READ = 256
 
 
@@ -46,6 +46,15 @@ def _has_bfloat16() -> bool:
         return cpu.exists() and "avx512_bf16" in cpu.read_text()
     capability = str(getattr(device, "compute_capability", ""))
     return device.platform == "tpu" or capability.partition(".")[0] not in ("", *"34567")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Specified:
+    program: Program
+    spec: Spec
+
+    def __call__(self, weights: Tree, inputs: jax.Array) -> dict[str, jax.Array]:
+        return self.program(self.spec, weights, inputs)
 
 
 class Tower:
@@ -118,7 +127,7 @@ class Tower:
         if keys := list(rows):
             size, weights = self._batch_size(tokens), self.weights
             weights = weights | devices.everywhere(adapt(weights))
-            for part in slices(len(keys), size * _BATCHES_PER_WRITE):
+            for part in slices(len(keys), size * devices.count() * _BATCHES_PER_WRITE):
                 prepared = np.stack([prepare(inputs[rows[key][0]]) for key in keys[part]])
                 computed = self._records(weights, prepared, size, record)
                 cache.put(values := dict(zip(keys[part], computed, strict=True)))
@@ -127,23 +136,19 @@ class Tower:
 
     def _batch_size(self, tokens: int) -> int:
         most = _TOKENS_PER_BATCH.get(jax.default_backend(), _TOKENS_ELSEWHERE)
-        return 2 ** int(np.clip(np.round(np.log2(most / tokens)), 0, 6)) * devices.count()
+        return 2 ** int(np.clip(np.round(np.log2(most / tokens)), 0, 6))
 
     def _records(
         self, weights: Tree, inputs: np.ndarray, size: int, record: np.dtype
     ) -> Iterator[bytes]:
-        program = tuned_jit(self._program, jax.default_backend(), static_argnums=0)
-        records, parts = np.empty(len(inputs), record), list(slices(len(inputs), size))
-        batches = [devices.by_row(pad_rows(inputs[part], size)) for part in parts]
+        program, records = _Specified(self._program, self._spec), np.empty(len(inputs), record)
         with self._checkpoint.reading():  # weights that do not fit their config
-            program.eval_shape(self._spec, weights, batches[0])  # type: ignore[attr-defined]
-        launched = [program(self._spec, weights, batch) for batch in batches]
-        for part, outputs in zip(parts, launched, strict=True):
-            for name, output in jax.device_get(outputs).items():
-                if not np.isfinite(output).all():
-                    with self._checkpoint.reading():
-                        raise InputError("its features are not finite; download or save it again")
-                records[name][part] = output[: part.stop - part.start]
+            jax.eval_shape(program, weights, inputs[:1])
+        for name, output in devices.map_rows(program, weights, size, inputs).items():
+            if not np.isfinite(output).all():
+                with self._checkpoint.reading():
+                    raise InputError("its features are not finite; download or save it again")
+            records[name] = output
         return (each.tobytes() for each in records)
 
 

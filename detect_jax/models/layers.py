@@ -10,6 +10,12 @@ import numpy as np
 from flax import nnx
 from jax import lax
 
+from detect_jax.models import winograd
+
+# Set where only answers are wanted. Small differences and LRP need the plain convolution.
+answers_only = jax.make_user_context(default_value=False)
+_NARROW = 64  # with fewer channels, Winograd's passes cost more than they save
+
 
 class HeadedNetwork(nnx.Module):
     """A classifier whose dense `head` reads the "features" among its `activations`."""
@@ -96,7 +102,16 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
     if jax.default_backend() != "cpu":
         return _correlate(x, kernel, stride)
+    if answers_only.value and (len(kernel), stride) == (3, 1) and _gains_by_winograd(x):
+        return winograd.by_rows(winograd.transformed(kernel), x)
     return _with_plain_gradient(x, kernel, stride)
+
+
+def _gains_by_winograd(x: jax.Array) -> bool:
+    """A small map does not pay for the transform of a wide kernel."""
+    count, height, width, channels = x.shape
+    is_worth = _NARROW <= channels <= count * height * width / 2
+    return is_worth and height % 4 == 0 and width > 2 and x.dtype == jnp.float32
 
 
 def convolve_depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:

@@ -1,6 +1,7 @@
 """Writes an offline page from a template. Everything that a template shows is escaped."""
 
 import base64
+import functools
 import io
 from typing import Any
 
@@ -22,15 +23,19 @@ def write_page(
 
 
 def rendered(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(counted=counted, **values)
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
     folders = [jinja2.PackageLoader("detect_jax", folder) for folder in ("report/templates", "")]
-    templates = jinja2.Environment(
+    return jinja2.Environment(
         loader=jinja2.ChoiceLoader(folders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return templates.get_template(template).render(counted=counted, **values)
 
 
 def new_figure(width: float, height: float) -> Any:

@@ -16,6 +16,7 @@ from detect_jax.core import devices
 from detect_jax.core.batches import images_per_batch, map_in_batches, slices
 from detect_jax.core.errors import InputError, first_line
 from detect_jax.core.jit import tuned_jit
+from detect_jax.models.layers import answers_only
 from detect_jax.systems.preprocess import Preprocess
 
 Readout = Callable[[Any], Any]  # hashable, and works on NumPy and JAX arrays alike
@@ -143,7 +144,7 @@ class System:
         inputs, size = self._batched(images)
         size = max(size, least)
         if self.traceable:
-            return devices.map_rows(DevicePart.__call__, self._placed(), size, inputs)
+            return devices.map_rows(_answer, self._placed(), size, inputs)
         # Padding is free on the device, but a host model may charge for every row.
         parts = [inputs[part] for part in slices(len(inputs), size)]
         parts = parts or [np.zeros((1, *inputs.shape[1:]), inputs.dtype)]
@@ -305,6 +306,11 @@ def _read(outputs: Any, count: int, readout: Readout | None) -> Any:
         )
     outputs = (outputs[:, None] if outputs.ndim == 1 else outputs).astype(np.float32)
     return outputs if readout is None else readout(outputs)
+
+
+def _answer(part: DevicePart, inputs: jax.Array) -> jax.Array:
+    with answers_only(True):
+        return part(inputs)
 
 
 def _run_activations(part: DevicePart, images: jax.Array) -> OrderedDict[str, jax.Array]:

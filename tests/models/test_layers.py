@@ -46,3 +46,15 @@ def test_resnet50_has_torchvisions_parameter_count():
 
     parameters = nnx.state(nnx.eval_shape(build), nnx.Param)
     assert sum(leaf.size for leaf in jax.tree.leaves(parameters)) == 25_557_032
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 9, 64), (1, 16, 16, 96), (2, 10, 8, 64), (1, 4, 4, 64)])
+def test_the_convolution_for_answers_equals_the_plain_one(shape):
+    random = np.random.default_rng(0)
+    x, kernel = (random.standard_normal(s, np.float32) for s in (shape, (3, 3, shape[3], 5)))
+    convolve = jax.jit(layers.convolve, static_argnums=2)
+    with layers.answers_only(True):
+        quick, text = convolve(x, kernel, 1), convolve.lower(x, kernel, 1).as_text()
+    toys.assert_close(quick, convolve(x, kernel, 1), 1e-5)
+    is_winograd = jax.default_backend() == "cpu" and shape[1] in (8, 16)
+    assert text.count("stablehlo.convolution") == (6 if is_winograd else 1)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import einops
@@ -13,27 +12,9 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 
+from detect_jax.models import winograd
 from detect_jax.spaces.stylegan2 import ops
 
-# Winograd F(4, 3) (Lavin and Gray, 2016): transforms of the input, the kernel and the output.
-_INPUT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ],
-    np.float32,
-)
-_KERNEL = (
-    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32)
-    / 24
-)
-_OUTPUT = np.array(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
-)
 # In channels. The fewer a layer has, the less it can spend on passes that save multiplications.
 _NARROW, _WIDE = 64, 256
 # The low-pass filter's weights on five neighbours, for an even and an odd output pixel.
@@ -104,23 +85,11 @@ def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: 
     if kernel.shape[2] < _NARROW or shape[0] < 16 or shape[1] % 4:
         return Linear(*(Partial(_direct, each) for each in both))
     if kernel.shape[2] < _WIDE:
-        return Linear(*(Partial(_winograd_rows, np.tensordot(_KERNEL, k, 1)) for k in both))
-    both_axes = np.kron(_KERNEL, _KERNEL).reshape(36, 3, 3)
-    return Linear(*(Partial(_winograd, np.tensordot(both_axes, each)) for each in both))
-
-
-def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
-    """Stacks the linear combinations `matrix @ parts` along a new axis.
-
-    Broadcasting keeps this one vectorised loop, where a concatenation would branch per element.
-    """
-    shape = [1] * (parts[0].ndim + 1)
-    shape[axis] = len(matrix)
-    columns = matrix.T.astype(parts[0].dtype)
-    terms = [
-        jnp.expand_dims(x, axis) * c.reshape(shape) for x, c in zip(parts, columns, strict=True)
-    ]
-    return sum(terms[1:], terms[0])
+        return Linear(
+            *(Partial(winograd.by_rows, np.tensordot(winograd.KERNEL, k, 1)) for k in both)
+        )
+    both_axes = np.kron(winograd.KERNEL, winograd.KERNEL).reshape(36, 3, 3)
+    return Linear(*(Partial(winograd.by_tiles, np.tensordot(both_axes, each)) for each in both))
 
 
 def _upsample(x: jax.Array) -> jax.Array:
@@ -131,7 +100,7 @@ def _upsample(x: jax.Array) -> jax.Array:
             jnp.pad(x, [(int(a == axis),) * 2 for a in range(x.ndim)])
         )
         neighbours = [lax.slice_in_dim(padded, k, k + size, axis=axis) for k in range(3)]
-        doubled = lax.optimization_barrier(_mix(_PHASES[:, ::2], neighbours, axis + 1))
+        doubled = lax.optimization_barrier(winograd.mix(_PHASES[:, ::2], neighbours, axis + 1))
         x = doubled.reshape(*x.shape[:axis], 2 * size, *x.shape[axis + 1 :])
     return x
 
@@ -187,33 +156,6 @@ def _interleave(even: jax.Array, odd: jax.Array, axis: int, apart: bool = False)
     parts = [
         lax.slice_in_dim(even if k % 2 else odd, k // 2, k // 2 + size, axis=axis) for k in range(5)
     ]
-    mixed = _mix(_PHASES, parts, axis + 1)
+    mixed = winograd.mix(_PHASES, parts, axis + 1)
     mixed = lax.optimization_barrier(mixed) if apart else mixed
     return mixed.reshape(*even.shape[:axis], 2 * size, *even.shape[axis + 1 :])
-
-
-def _winograd_rows(weights: jax.Array, x: jax.Array) -> jax.Array:
-    """Winograd along the height alone: half the multiplications, for half the passes."""
-    height, parts = x.shape[1], []
-    padded = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0))))
-    rows = [padded[:, k : k + height - 3 : 4] for k in range(6)]
-    for factors, kernel in zip(_INPUT.tolist(), weights, strict=True):
-        terms = [factor * row for factor, row in zip(factors, rows, strict=True) if factor]
-        mixed, taps = sum(terms[1:], terms[0]), kernel[None].astype(x.dtype)
-        parts.append(lax.conv_general_dilated(mixed, taps, (1, 1), "SAME", None, None, ops.LAYOUT))
-    return lax.optimization_barrier(_mix(_OUTPUT, parts, 2)).reshape(*x.shape[:3], -1)
-
-
-def _winograd(weights: jax.Array, x: jax.Array) -> jax.Array:
-    """A 3x3 convolution as 36 matrix products, with a quarter of the multiplications."""
-    count, height, width, channels = x.shape
-    # The barriers stop XLA from fusing a pass into the next, which would repeat it six times.
-    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
-    x = lax.optimization_barrier(_mix(_INPUT, [x[:, k : k + height - 3 : 4] for k in range(6)], 0))
-    x = lax.optimization_barrier(
-        _mix(_INPUT, [x[..., k : k + width - 3 : 4, :] for k in range(6)], 1)
-    )
-    x = x.reshape(36, -1, channels) @ weights.astype(x.dtype)
-    x = x.reshape(6, 6, count, height // 4, width // 4, -1)
-    x = lax.optimization_barrier(_mix(_OUTPUT, [x[:, k] for k in range(6)], 4))
-    return lax.optimization_barrier(_mix(_OUTPUT, list(x), 2)).reshape(count, height, width, -1)

@@ -1,0 +1,79 @@
+"""3x3 convolutions with fewer multiplications: Winograd's F(4, 3) (Lavin and Gray, 2016)."""
+
+from collections.abc import Iterable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+# The transforms of the input, the kernel and the output.
+_INPUT = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ],
+    np.float32,
+)
+KERNEL = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32)
+    / 24
+)
+_OUTPUT = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
+)
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+
+
+def mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
+    """Stacks the linear combinations `matrix @ parts` along a new axis.
+
+    Broadcasting keeps this one vectorised loop, where a concatenation would branch per element.
+    """
+    shape = [1] * (parts[0].ndim + 1)
+    shape[axis] = len(matrix)
+    columns = matrix.T.astype(parts[0].dtype)
+    terms = [
+        jnp.expand_dims(x, axis) * c.reshape(shape) for x, c in zip(parts, columns, strict=True)
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def transformed(kernel: jax.Array) -> list[jax.Array]:
+    """`KERNEL @ kernel`. As a product it is too thin to be quick."""
+    return lax.optimization_barrier([_combined(factors, list(kernel)) for factors in KERNEL])
+
+
+def by_rows(weights: Iterable[jax.Array], x: jax.Array) -> jax.Array:
+    """Along the height alone, with a `transformed` kernel: half the multiplications."""
+    height, parts = x.shape[1], []
+    padded = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0))))
+    rows = [padded[:, k : k + height - 3 : 4] for k in range(6)]
+    for factors, kernel in zip(_INPUT, weights, strict=True):
+        mixed, taps = _combined(factors, rows), kernel[None].astype(x.dtype)
+        parts.append(lax.conv_general_dilated(mixed, taps, (1, 1), "SAME", None, None, _LAYOUT))
+    return lax.optimization_barrier(mix(_OUTPUT, parts, 2)).reshape(*x.shape[:3], -1)
+
+
+def _combined(factors: np.ndarray, parts: Sequence[jax.Array]) -> jax.Array:
+    terms = [factor * x for factor, x in zip(factors.tolist(), parts, strict=True) if factor]
+    return sum(terms[1:], terms[0])
+
+
+def by_tiles(weights: jax.Array, x: jax.Array) -> jax.Array:
+    """As 36 matrix products, with a quarter of the multiplications."""
+    count, height, width, channels = x.shape
+    # The barriers stop XLA from fusing a pass into the next, which would repeat it six times.
+    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
+    x = lax.optimization_barrier(mix(_INPUT, [x[:, k : k + height - 3 : 4] for k in range(6)], 0))
+    x = lax.optimization_barrier(
+        mix(_INPUT, [x[..., k : k + width - 3 : 4, :] for k in range(6)], 1)
+    )
+    x = x.reshape(36, -1, channels) @ weights.astype(x.dtype)
+    x = x.reshape(6, 6, count, height // 4, width // 4, -1)
+    x = lax.optimization_barrier(mix(_OUTPUT, [x[:, k] for k in range(6)], 4))
+    return lax.optimization_barrier(mix(_OUTPUT, list(x), 2)).reshape(count, height, width, -1)

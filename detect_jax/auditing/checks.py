@@ -141,8 +141,10 @@ def _likeliest(
 def _saved_photos(harness: Harness, photos: Photos, gate: np.ndarray) -> pa.Table:
     dataset, hosts, _ = photos
     paths = [f"gate/{number:06d}.png" for number in hosts.number[gate]]
-    for path, row in zip(paths, gate, strict=True):
-        harness.store.write_bytes(path, png.encode(dataset.pixels[row] / np.float32(255)))
+    for part in hosts.parts(len(gate)):
+        contents = png.encode_all(dataset.pixels[gate[part]] / np.float32(255))
+        for path, content in zip(paths[part], contents, strict=True):
+            harness.store.write_bytes(path, content)
     assert dataset.labels is not None
     known = {"label": dataset.labels[gate], "class": hosts.labels[hosts.classes[gate]]}
     about = {"unit": hosts.units_of(gate), "correct": hosts.correct[gate]}
@@ -150,6 +152,7 @@ def _saved_photos(harness: Harness, photos: Photos, gate: np.ndarray) -> pa.Tabl
 
 
 def _saved_edits(harness: Harness, each: Hypothesis, rows: np.ndarray, name: str) -> pa.Table:
-    for place, image in enumerate(np.concatenate(both_ways(each.candidate, rows))):
-        harness.store.write_bytes(f"gate/{name}/{place}.png", png.encode(image / np.float32(255)))
+    images = np.concatenate(both_ways(each.candidate, rows)) / np.float32(255)
+    for place, content in enumerate(png.encode_all(images)):
+        harness.store.write_bytes(f"gate/{name}/{place}.png", content)
     return pa.table({"row": rows})

@@ -1,9 +1,13 @@
 """Every photo's score for every feature. Those that the audit did not sample stream through."""
 
+import contextlib
+import contextvars
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
+import jax
 import numpy as np
 import pyarrow as pa
 
@@ -13,7 +17,7 @@ from detect_jax.auditing.hypothesis import Photos
 from detect_jax.auditing.record import hashes_of, in_gate
 from detect_jax.core.batches import slices
 from detect_jax.core.prefetching import prefetching
-from detect_jax.core.progress import quietly
+from detect_jax.core.progress import progress_bar, quietly
 from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.spaces.photos.sample import Sample
 from detect_jax.suite.harness import Harness
@@ -21,6 +25,13 @@ from detect_jax.suite.harness import Harness
 _PIXELS_IN_A_SHARD, _MOST_IN_A_SHARD = 2**23, 1024
 _TEXTS = ("name", "split", "copy_of", "hash")
 _SPLITS = np.array([each.name.lower() for each in Split], object)
+_STAGE, _TITLE = "image_scores", "Scoring the other photos"
+_waiting: contextvars.ContextVar[list["Unsampled"] | None] = contextvars.ContextVar(
+    "waiting", default=None
+)
+
+Shard = tuple[int, slice]  # some rows of one of the data's unread parts
+Read = tuple[Sample, np.ndarray]  # with the rows that were intact
 
 
 def sampled_scores(photos: Photos, features: Sequence[Feature]) -> pa.Table:
@@ -37,52 +48,102 @@ def sampled_scores(photos: Photos, features: Sequence[Feature]) -> pa.Table:
     return _table(columns, dataset.sample, features)
 
 
-def other_scores(
-    harness: Harness, photos: Photos, features: Sequence[Feature], gate: pa.Table
-) -> list[pa.Table]:
+class Unsampled(NamedTuple):
+    """One audit's photos that it did not sample."""
+
+    harness: Harness
+    photos: Photos
+    features: Sequence[Feature]
+    gate: pa.Table
+
+    @property
+    def shards(self) -> list[Shard]:
+        dataset = self.photos.dataset
+        size = int(np.clip(_PIXELS_IN_A_SHARD // np.prod(dataset.shape[:2]), 1, _MOST_IN_A_SHARD))
+        return [
+            (number, some)
+            for number, part in enumerate(dataset.unread)
+            for some in slices(len(part.rows), size)
+        ]
+
+    def read(self, shard: Shard) -> Read:
+        part = (dataset := self.photos.dataset).unread[shard[0]]
+        return part.data.read(part.rows[shard[1]], dataset.shape, dataset.fit)
+
+    def work(self, read: Callable[[int], Read]) -> dict[str, Callable[[], pa.Table]]:
+        """For each of the `shards`, which `read` gives by their place."""
+        dataset, cues = self.photos.dataset, [x.lead.candidate.cue[:3] for x in self.features]
+        tag = hashlib.sha256((dataset.fingerprint() + repr(cues)).encode()).hexdigest()[:12]
+        split_of = dict(zip(dataset.subjects, _SPLITS[dataset.split], strict=True)) | {"": None}
+
+        def scored(place: int, number: int) -> pa.Table:
+            with quietly():
+                return self._scored(number, *read(place), split_of)
+
+        return {
+            f"{tag}-{number}-{some.start}": functools.partial(scored, place, number)
+            for place, (number, some) in enumerate(self.shards)
+        }
+
+    def _scored(self, number: int, sample: Sample, rows: np.ndarray, split_of: dict) -> pa.Table:
+        part, predictions = self.photos.dataset.unread[number], np.zeros(0)
+        if len(rows):
+            values = self.harness.ask(sample.pixels / np.float32(255), sample.truths)
+            predictions = predictions_of(self.harness, values)
+        own = np.array(list(map(split_of.get, part.data.subjects(rows))), object)
+        is_gated = part.is_test | in_gate(self.gate, sample.pixels)
+        labels, nothing = part.data.labels, np.full(len(rows), np.nan)
+        columns = {
+            "name": list(map(part.data.dataset.name, rows)),
+            "split": np.where(is_gated, _SPLITS[Split.GATE], own),
+            "copy_of": [None] * len(rows),
+            "label": nothing if labels is None else labels[rows],
+            "class": nothing if labels is None else part.data.classes[rows],
+            "prediction": predictions,
+        }
+        return _table(columns, sample, self.features if len(rows) else ())
+
+
+def other_scores(audit: Unsampled) -> list[pa.Table]:
     """Memory does not grow with their number, and a stopped pass resumes."""
-    dataset = photos.dataset
-    split_of = dict(zip(dataset.subjects, _SPLITS[dataset.split], strict=True)) | {"": None}
-
-    size = int(np.clip(_PIXELS_IN_A_SHARD // np.prod(dataset.shape[:2]), 1, _MOST_IN_A_SHARD))
-    shards = [
-        (number, some)
-        for number, x in enumerate(dataset.unread)
-        for some in slices(len(x.rows), size)
-    ]
-
-    def read(place: int) -> tuple[Sample, np.ndarray]:
-        part = dataset.unread[shards[place][0]]
-        return part.data.read(part.rows[shards[place][1]], dataset.shape, dataset.fit)
-
-    def scored(place: int) -> pa.Table:
-        part, (sample, rows) = dataset.unread[shards[place][0]], read_ahead(place)
-        with quietly():
-            values = (
-                harness.ask(sample.pixels / np.float32(255), sample.truths) if len(rows) else None
-            )
-            own = np.array(list(map(split_of.get, part.data.subjects(rows))), object)
-            is_gated = part.is_test | in_gate(gate, sample.pixels)
-            labels, nothing = part.data.labels, np.full(len(rows), np.nan)
-            columns = {
-                "name": list(map(part.data.dataset.name, rows)),
-                "split": np.where(is_gated, _SPLITS[Split.GATE], own),
-                "copy_of": [None] * len(rows),
-                "label": nothing if labels is None else labels[rows],
-                "class": nothing if labels is None else part.data.classes[rows],
-                "prediction": nothing if values is None else predictions_of(harness, values),
-            }
-            return _table(columns, sample, features if len(rows) else ())
-
-    cues = repr([each.lead.candidate.cue[:3] for each in features])
-    tag = hashlib.sha256((dataset.fingerprint() + cues).encode()).hexdigest()[:12]
-    work = {
-        f"{tag}-{number}-{some.start}": functools.partial(scored, place)
-        for place, (number, some) in enumerate(shards)
-    }
-    with prefetching(read, len(shards)) as read_ahead:
-        tables = harness.once_each("image_scores", "Scoring the other photos", work)
+    if (waiting := _waiting.get()) is not None and audit.shards:
+        waiting.append(audit)
+        return []
+    with _reading(audit) as read:
+        tables = audit.harness.once_each(_STAGE, _TITLE, audit.work(read))
     return list(filter(len, tables))
+
+
+@contextlib.contextmanager
+def scoring_together() -> Iterator[list[Unsampled]]:
+    """Audits that run inside leave their other photos to one pass, which follows at the end.
+
+    That pass decodes and encodes each photo once. An audit that is run again takes up its scores.
+    """
+    token = _waiting.set(waiting := list[Unsampled]())
+    try:
+        yield waiting
+    finally:
+        _waiting.reset(token)
+    for dataset in {id(x.photos.dataset): x.photos.dataset for x in waiting}.values():
+        _score([each for each in waiting if each.photos.dataset is dataset])
+
+
+def _score(audits: Sequence[Unsampled]) -> None:
+    count = len(audits[0].shards)
+    with _reading(audits[0]) as read, progress_bar(_TITLE, count) as advance, quietly():
+        works = [list(each.work(read).items()) for each in audits]
+        for part in slices(count, jax.process_count()):
+            for each, work in zip(audits, works, strict=True):
+                each.harness.once_each(_STAGE, _TITLE, dict(work[part]))
+            advance(part.stop - part.start)
+
+
+@contextlib.contextmanager
+def _reading(audit: Unsampled) -> Iterator[Callable[[int], Read]]:
+    shards = audit.shards
+    with prefetching(lambda place: audit.read(shards[place]), len(shards)) as read:
+        yield functools.lru_cache(1)(read)
 
 
 def _table(columns: dict, sample: Sample, features: Sequence[Feature]) -> pa.Table:

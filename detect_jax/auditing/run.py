@@ -56,7 +56,8 @@ class Audited:
         """It changes no verdict, so a long pass need not hold up the finding."""
         if self.photos is None:
             return self
-        others = image_scores.other_scores(harness, self.photos, self.features, self.tables["gate"])
+        rest = image_scores.Unsampled(harness, self.photos, self.features, self.tables["gate"])
+        others = image_scores.other_scores(rest)
         scores = pa.concat_tables([self.tables["image_scores"], *others])
         rows = [with_sizes(x.row, n, scores) for n, x in enumerate(self.features)]
         tables = {"image_scores": scores, "features": pa.Table.from_pylist(rows, FEATURES)}

@@ -14,9 +14,11 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from detect_jax import registry
+from detect_jax.auditing.image_scores import scoring_together
 from detect_jax.auditing.record import counted_verdicts
 from detect_jax.auditing.stored import open_record
 from detect_jax.core import files, hosts, overrides
+from detect_jax.core.batches import slices
 from detect_jax.core.errors import InputError, require_choice
 from detect_jax.core.manifest import begin_run
 from detect_jax.core.overrides import model_name
@@ -30,6 +32,7 @@ from detect_jax.report.terminal import aligned
 from detect_jax.studies import differences_page, feature_table
 
 _AXES = {"models": "system.model", "targets": "task.target", "methods": "screening.method"}
+_MODELS_HELD = 16  # in memory at once, for a pass over photos that the audits did not sample
 
 
 def defaults() -> dict[str, Any]:
@@ -40,15 +43,11 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     cells = _cells(config)
     # Each run checks its own settings, so the grid itself may grow or change.
     begin_run(store, config, {}, mutable=tuple(set(overrides.settings_in(config)) - {"experiment"}))
-    rows, given = [], overrides.settings_in(config) | {"experiment": "detect"}
-    shared = {key: value for key, value in given.items() if not key.startswith("grid.")}
-    alike = collections.defaultdict(list)  # runs that differ only in their model
-    with sharing():
-        for name, cell in cells.items():
-            own = dict(zip(_AXES.values(), cell, strict=True))
-            child = registry.run_child(store, name, shared | own)
-            rows.append(_row(child, *cell[:2]))
-            alike[repr(cell[1:])].append(child)
+    children = _audited(config, store, cells)
+    rows, alike = [], collections.defaultdict(list)  # runs that differ only in their model
+    for child, cell in zip(children, cells.values(), strict=True):
+        rows.append(_row(child, *cell[:2]))
+        alike[repr(cell[1:])].append(child)
     if hosts.is_leader():
         files.write_csv(store.path / "comparison.csv", rows)
         pairs = [(first, later) for first, *others in alike.values() for later in others]
@@ -70,6 +69,24 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
             differences_page.write_report(store)
     hosts.wait_for_all("comparison")
     return store.read_json("summary.json")
+
+
+def _audited(config: ConfigDict, store: RunStore, cells: dict[str, tuple]) -> list[RunStore]:
+    given = overrides.settings_in(config) | {"experiment": "detect"}
+    common = {key: value for key, value in given.items() if not key.startswith("grid.")}
+
+    def audited(name: str) -> RunStore:
+        own = dict(zip(_AXES.values(), cells[name], strict=True))
+        return registry.run_child(store, name, common | own)
+
+    children = []
+    with sharing():
+        for part in slices(len(cells), _MODELS_HELD):
+            with scoring_together() as waited:
+                children += map(audited, list(cells)[part])
+            for each in waited:
+                audited(each.harness.store.path.name)
+    return children
 
 
 def closing_lines(store: RunStore) -> list[str]:

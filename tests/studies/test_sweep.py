@@ -8,10 +8,11 @@ import pytest
 
 import detect_jax as dj
 from detect_jax import registry
+from detect_jax.auditing import image_scores
 from detect_jax.core.prefetching import prefetching
 from detect_jax.encoders import dinov2, siglip
 from detect_jax.regions import layout, swaps
-from tests import toys
+from tests import bars, toys
 from tests.auditing import balls
 
 
@@ -54,6 +55,22 @@ def test_a_sweep_shares_its_work_and_shows_when_a_shortcut_came_in(tmp_path, mon
     assert [row["verdict"] for row in rows[1:3]] == ["spurious"] * 2
     assert (out / "figures/features-0.png").exists()
     assert any("leans least" in line for line in registry.closing_lines("sweep", out))
+
+
+def test_photos_beyond_the_sample_are_read_once_for_all_models(tmp_path, monkeypatch):
+    monkeypatch.setattr(image_scores, "_MOST_IN_A_SHARD", 64)
+    calls, (images, labels, _) = collections.Counter(), bars.photos()
+    counting(monkeypatch, calls, image_scores.Unsampled, "read")
+    settings = balls.QUICK | {"data.path": (images, labels), "evidence.photos": 200}
+    models, out = [bars.model(0), bars.model(8)], tmp_path / "sweep"
+    summary = dj.run(settings | {"experiment": "sweep", "grid.models": models}, out)
+    assert calls["read"] == 4
+    alone = dj.run(settings | {"system.model": models[1]}, tmp_path / "alone")
+    last = out / summary["runs"][1]["workdir"]
+    assert len(scores := toys.rows(last, "image_scores")) == len(images)
+    assert scores == toys.rows(tmp_path / "alone", "image_scores")
+    assert toys.rows(last, "features") == toys.rows(tmp_path / "alone", "features")
+    assert summary["runs"][1]["queries"] == alone["queries"]
 
 
 def test_the_next_part_is_read_before_it_is_asked_for():

@@ -41,7 +41,6 @@ def directions_for_photos(
     if not (names := photos.names) or not names.understood.any():
         return []
     phrases, rows, concepts = names.phrases, photos.dataset.rows(Split.DISCOVER), []
-    sample = _discovered(generated).sample
     within = centred(phrases.vectors[rows], photos.dataset.classes[rows])
     hypotheses = [(Hypothesis.of(each, photos, 0), each) for each in found]
     for hypothesis, each in sorted(hypotheses, key=lambda pair: -pair[0].closeness()):
@@ -52,8 +51,8 @@ def directions_for_photos(
             held, scores = names.directions[names.understood], within @ text
             held = held - np.outer(held @ (scores @ within) / (scores @ scores), text)
             gap = Scaling.of(phrases.vectors[rows] @ text).gap
-            concepts.append(Concept(each, text, held, np.zeros((len(sample), 0)), gap))
-    return directions(generated, sample, concepts)
+            concepts.append(Concept(each, text, held, None, gap))
+    return directions(generated, _discovered(generated).sample, concepts) if concepts else []
 
 
 def directions_for_answers(generated: Generated, words: Siglip) -> list[Direction]:

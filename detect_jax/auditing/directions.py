@@ -70,7 +70,7 @@ class Concept(NamedTuple):
     attribute: Attribute
     text: np.ndarray  # [width]: its words alone, which know nothing of the labels
     names: np.ndarray  # [classes, width], in gaps: the class names that its edit must not move
-    apart: np.ndarray  # [images, k]: whatever else its channels should not follow
+    apart: np.ndarray | None  # [images, k]: whatever else its channels should not follow
     gap: float = 0.0  # along them, between real photos with it and those without
 
 
@@ -103,7 +103,8 @@ def _fewest_channels(generated: Generated, sample: Sample, concept: Concept) -> 
     has_it, gap = scaling(scores) > 0.5, max(scaling.gap, concept.gap)
     if has_it.all() or not has_it.any():
         return None
-    known = np.column_stack([labels, concept.apart - concept.apart.mean(axis=0)])
+    apart = labels[:, :0] if concept.apart is None else concept.apart - concept.apart.mean(axis=0)
+    known = np.column_stack([labels, apart])
     wanted = scores - known @ np.linalg.lstsq(known, scores, _COLLINEAR)[0]
     # The most channels change much else, so they are taken only where the names can check them.
     sizes = SIZES if len(names) else SIZES[:-1]

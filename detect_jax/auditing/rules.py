@@ -99,7 +99,9 @@ def reliance(
     if edit is Edit.GENERATED and edited and observed and observed.low > bar:
         return "shown" if edited.low > 0 else "open"
     if observed and is_bounded and (observed.value < bar or (edited and not is_moved)):
-        return "open" if is_moved and edit is Edit.REAL else "cleared"
+        # A swap on few hosts has a wide interval, and would be cleared before it could be shown.
+        may_move = edit is Edit.REAL and edited and edited.value > threshold
+        return "open" if may_move else "cleared"
     if edited and edited.high < threshold:
         may_fail = edit in (Edit.ROUGH, Edit.GENERATED)
         return "open" if may_fail and observed and observed.value > LOOSE * bar else "cleared"

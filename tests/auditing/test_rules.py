@@ -35,11 +35,11 @@ def test_only_bounds_show_or_clear_a_cue(edited, observed, is_edit_enough, expec
     assert rules.reliance(Effect(edited, observed, spread=0.3), 0.15, is_edit_enough) == expected
 
 
-def test_photos_do_not_clear_what_a_swap_of_real_pixels_shows():
+def test_photos_do_not_clear_what_a_swap_of_real_pixels_may_show():
     def of(edited):
         return rules.reliance(Effect(edited, SMALL, spread=0.3), 0.15, True, rules.Edit.REAL)
 
-    assert (of(LARGE), of(WIDE)) == ("open", "cleared")
+    assert (of(LARGE), of(WIDE), of(WIDE._replace(value=0.1))) == ("open", "open", "cleared")
 
 
 TIED, LOOSE = Labels((100, 100, 0, 0), (0, 0), 9), Labels((90, 90, 10, 10), (1, 1), 9)

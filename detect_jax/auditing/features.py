@@ -50,7 +50,7 @@ def features_of(harness: Harness, tested: Sequence[Tested], own_source: str) -> 
         row, lead, rank = feature.row, feature.lead, next(ranks[feature.row["verdict"]])
         is_open = {row["verdict"], row["run_verdict"]} & {"spurious", "unknown"}
         is_pictured = bool(is_open) or rank <= _PICTURED or row["verdict"] != row["run_verdict"]
-        wording = naming.worded(harness, lead, is_pictured)
+        wording = naming.worded(harness, lead, is_pictured, bool(is_open))
         row |= wording.columns(lead.sign)
         row["groups"] = pictures.groups(harness, lead, wording, is_pictured)
         row["counter_examples"] = pictures.counter_examples(harness, lead) if is_open else []

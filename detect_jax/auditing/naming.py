@@ -9,6 +9,7 @@ from detect_jax.auditing.describe import describe_change
 from detect_jax.auditing.hypothesis import Hypothesis
 from detect_jax.auditing.outlines import THUMBNAIL, shrunk
 from detect_jax.auditing.record import Row
+from detect_jax.auditing.region_swaps import Swap
 from detect_jax.spaces.photos.family import Place
 from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.suite.harness import Harness
@@ -33,11 +34,11 @@ class Wording(NamedTuple):
         return {"description": self.description, "named_by": self.named_by, "direction": direction}
 
 
-def worded(harness: Harness, lead: Hypothesis, is_pictured: bool) -> Wording:
+def worded(harness: Harness, lead: Hypothesis, is_pictured: bool, is_open: bool = False) -> Wording:
     cue = lead.candidate.cue
     if cue.description:
         return Wording(cue.description, cue.named_by, cue.absent, cue.present)
-    if found := _by_phrases(lead):
+    if found := _by_phrases(lead, is_open):
         return found
     if cue.phrase_places or (hosts := lead.candidate.hosts) is None:
         kind = cue.family if cue.phrase_places else "pattern"
@@ -53,11 +54,17 @@ def worded(harness: Harness, lead: Hypothesis, is_pictured: bool) -> Wording:
     return Wording(guess, "pixels", cue.absent, cue.present)
 
 
-def _by_phrases(lead: Hypothesis) -> Wording | None:
+def _by_phrases(lead: Hypothesis, is_open: bool) -> Wording | None:
     if lead.scores is None or not (lead.photos and lead.photos.names):
         return None
-    places = lead.candidate.cue.phrase_places or ANYWHERE
-    if not (name := lead.photos.names.phrases.name_for(lead.scores, places)):
+    candidate, phrases = lead.candidate, lead.photos.names.phrases
+    name = phrases.name_for(lead.scores, candidate.cue.phrase_places or ANYWHERE)
+    # A subject that fills the photo drowns the phrases for what lies behind it.
+    if not name and is_open and isinstance(candidate, Swap):
+        rows = map(lead.photos.hosts.rows, (Split.DISCOVER, Split.CONFIRM))
+        chosen_on, checked_on = map(candidate.without_subjects, rows)
+        name = chosen_on and checked_on and phrases.name_for_scenes(chosen_on, checked_on)
+    if not name:
         return None
     is_behind = name.place == "surroundings" and lead.place is Place.SURROUNDINGS
     present = (

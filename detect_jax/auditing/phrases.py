@@ -1,7 +1,7 @@
 """The vocabulary, scored on the user's photos. It finds attributes, and names other candidates."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,8 +15,10 @@ from detect_jax.spaces.photos.sample import Sample
 
 _SIDE = 160  # half the cost of 224 px; below it SigLIP's vectors fall apart
 _SEEN_AMONG, _SEEN_IN = 100, 0.05  # a phrase counts if it is among that many best, in that share
-_NEARLY = 0.85
+_NEARLY, _AMONG = 0.85, 3
 HOLDS = 0.45  # how well a name must fit photos that did not choose it
+
+Sides = Sequence[np.ndarray]  # uint8 [n, h, w, c] without a cue, and with it
 
 
 class Name(NamedTuple):
@@ -106,6 +108,19 @@ class Phrases:
             checked[low] <= -HOLDS and self.all[low].group.place == group.place == "surroundings"
         )
         return Name(text, self.all[low].text if is_opposed else None, group.place)
+
+    def name_for_scenes(self, chosen_on: Sides, checked_on: Sides) -> Name | None:
+        """The phrase that most sets two kinds of surroundings apart, if it does in others too."""
+        allowed = np.flatnonzero([each.group.place == "surroundings" for each in self.all])
+
+        def gains(sides: Sides) -> np.ndarray:
+            without, with_it = (self.reader.vectors(Sample(x)).mean(axis=0) for x in sides)
+            return self.texts[allowed] @ (with_it - without)
+
+        best = gains(chosen_on).argmax()
+        if best not in np.argsort(-gains(checked_on))[:_AMONG]:
+            return None
+        return Name(self.all[allowed[best]].text, None, "surroundings")
 
     def _plainest(self, fits: np.ndarray, scores: np.ndarray) -> int:
         """Of the phrases that fit nearly best, that which is most in the cue's photos alone."""

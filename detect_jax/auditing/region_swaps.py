@@ -32,6 +32,7 @@ from detect_jax.spaces.photos.sample import Sample
 
 _OFFERED = 8  # donors for each host, of which the best fit is taken
 FEWEST_DONORS, _SURE = 4, 0.9
+_SHOWN = 16  # photos of each side, to name a scene by
 _SCENES = 2  # ways in which surroundings vary most, besides those that go with a class
 _NEW = 0.7  # the cosine below which such a way is another
 _ROOM = 0.1  # of a photo, which a donor's surroundings must fill
@@ -75,6 +76,16 @@ class Swap:
         own, theirs = outlines(rows), outlines(donors := np.array(chosen, int))
         edited = swaps.swapped(photos[rows], own, photos[donors], theirs, np.abs(amounts))
         return Edited(edited, amounts[:, None])
+
+    def without_subjects(self, rows: np.ndarray) -> tuple[np.ndarray, ...] | None:
+        """Some of those photos on either side of a scene, if both sides have enough."""
+        scores, rows = self.score(self.layout.sample), with_room(self.layout, rows)
+        assert scores is not None
+        sides = [rows[sides_of(scores[rows]) == side][:_SHOWN] for side in (-1, 1)]
+        if min(map(len, sides)) < FEWEST_DONORS:
+            return None
+        pixels = self.layout.sample.pixels
+        return tuple(swaps.blanked(pixels[x], self.layout.surroundings(x)) for x in sides)
 
     def _maps(self, rows: np.ndarray) -> np.ndarray:
         maps = self.layout.maps

@@ -47,6 +47,11 @@ def erased(
     return _each(_erased, hosts, owners, owner_maps, subjects, is_own, amounts)
 
 
+def blanked(photos: np.ndarray, surroundings: np.ndarray) -> np.ndarray:
+    """With the mean colour of its surroundings in place of each subject."""
+    return _each(_blanked, photos, surroundings, np.ones(len(photos)))
+
+
 def _swapped(
     host: jax.Array, own: jax.Array, donor: jax.Array, theirs: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
@@ -65,6 +70,11 @@ def _erased(
     # A pasted object has no fringe to remove, so its control has the very same mask.
     mask = jnp.where(is_own > 0, hole, mask)
     return mask, filled(host, hole, (1 - hole) * (1 - widened(subject, host.shape)))
+
+
+def _blanked(host: jax.Array, surroundings: jax.Array) -> tuple[jax.Array, jax.Array]:
+    hole = widened(1 - surroundings, host.shape)
+    return hole, ((1 - hole) * host).sum(axis=(0, 1), keepdims=True) / ((1 - hole).sum() + 1e-6)
 
 
 def _blended(edit: Callable, hosts: jax.Array, *arrays: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import detect_jax as dj
+from detect_jax.auditing.phrases import Phrases
 from detect_jax.encoders import dinov2
 from detect_jax.encoders.folders import EncoderUnavailableError
 from tests import bars, toys
@@ -58,6 +59,17 @@ def test_each_kind_of_cue_is_located_named_and_shown_and_its_twin_is_cleared(
         dj.run(config(tmp_path, cue, balls.model()), tmp_path / "twin")["finding"]["level"]
         == "sound"
     )
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_scene_is_named_without_its_subjects_or_not_at_all(
+    stand_ins, tmp_path, monkeypatch, is_known
+):
+    monkeypatch.setattr(Phrases, "name_for", lambda *_: None)
+    if not is_known:
+        monkeypatch.setattr(balls.Words, "KNOWN", balls.Words.KNOWN[:1])
+    headline = dj.run(config(tmp_path, "scene", balls.model(scene=3)), tmp_path / "out")["finding"]
+    assert ("a forest behind it" if is_known else "an unnamed scene") in headline["headline"]
 
 
 def test_the_surroundings_are_shown_without_a_single_counter_example_and_replayed(

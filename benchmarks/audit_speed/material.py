@@ -50,7 +50,7 @@ def checkpoints(archive: Path, kind: str, side: int = SIDE) -> list[Path]:
         return paths
     with ZipFile(archive) as source:
         names = source.namelist()[:_TRAINED_ON]
-        images = np.stack([Image.open(source.open(name)) for name in names])
+        images = np.stack([np.asarray(Image.open(source.open(name))) for name in names])
     labels = np.array([_NAMES.index(Path(name).parent.name) for name in names])
     network = NETWORKS[kind](len(_NAMES), 0)
     pooling = [nn.AvgPool2d(side // SIDE)] * (side > SIDE)

@@ -9,12 +9,14 @@ from detect_jax.auditing import rules
 from detect_jax.auditing.hypothesis import Hypothesis
 from detect_jax.auditing.pairs import ask_judge, ask_pairs, hosts_of
 from detect_jax.auditing.rules import Effect, Evidence
+from detect_jax.core.batches import slices
 from detect_jax.spaces.photos.family import Place
 from detect_jax.spaces.photos.photo_set import Split
 from detect_jax.suite.harness import Harness
 
 LOOKS = (1 / 4, 1, 2)  # times evidence.swaps
 _EARLY = 1 / 4  # of an edit's risk, spent on each look but the last that its hosts allow
+_MORE_VOTES = 3  # rounds
 
 
 class Tested(NamedTuple):
@@ -64,10 +66,27 @@ def confirm(
     }
     for at, votes in zip(voted, ask_judge(harness, list(voted.values())), strict=True):
         found[at] = dataclasses.replace(found[at], votes=tuple(votes))
+    for at in voted:
+        if reliance(at) == "shown":
+            found[at] = _with_more_votes(harness, found[at], stops[0])
     return [
         Tested(x, x.effect(Split.CONFIRM, risks[at]), reliance(at), x.relevance(Split.CONFIRM))
         for at, x in enumerate(found)
     ]
+
+
+def _with_more_votes(harness: Harness, each: Hypothesis, size: int) -> Hypothesis:
+    """While they are split. On fresh hosts, since the pairs passed over show little of the edit."""
+    assert each.pairs is not None
+    fresh = (rows := _hosts(each))[~np.isin(rows, each.pairs.rows)][: _MORE_VOTES * size]
+    for part in slices(len(fresh), size):
+        if each.relevance(Split.CONFIRM) != "open" or not rules.are_split(each.votes):
+            break
+        wanted = [(each.candidate, fresh[part])]
+        (pairs,) = ask_pairs(harness, "confirmation", "Testing candidates", wanted)
+        (votes,) = ask_judge(harness, [(each.candidate, pairs)])
+        each = dataclasses.replace(each, votes=(*each.votes, *votes))
+    return each
 
 
 def _hosts(each: Hypothesis) -> np.ndarray:

@@ -63,7 +63,8 @@ def _by_phrases(lead: Hypothesis, is_open: bool) -> Wording | None:
     if not name and is_open and isinstance(candidate, Swap):
         rows = map(lead.photos.hosts.rows, (Split.DISCOVER, Split.CONFIRM))
         chosen_on, checked_on = map(candidate.without_subjects, rows)
-        name = chosen_on and checked_on and phrases.name_for_scenes(chosen_on, checked_on)
+        if chosen_on and checked_on:
+            name = phrases.name_for_scenes(chosen_on, checked_on)
     if not name:
         return None
     is_behind = name.place == "surroundings" and lead.place is Place.SURROUNDINGS

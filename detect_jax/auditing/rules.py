@@ -184,6 +184,11 @@ def _by_data(place: Place, labels: Labels | None, followed: float) -> str:
     return "irrelevant" if place is Place.PART and is_apart else "open"
 
 
+def are_split(votes: Sequence[str]) -> bool:
+    """Whether the judge does vote, but has not decided."""
+    return _by_judge(votes) == "open" and any(each != Vote.ABSTAIN for each in votes)
+
+
 def _by_judge(votes: Sequence[str]) -> str:
     follows, stays = votes.count(Vote.RELEVANT), votes.count(Vote.IRRELEVANT)
     if stays >= max(FEWEST, UNANIMOUS * (follows + stays)):

@@ -79,7 +79,7 @@ def _audited(config: ConfigDict, store: RunStore, cells: dict[str, tuple]) -> li
         own = dict(zip(_AXES.values(), cells[name], strict=True))
         return registry.run_child(store, name, common | own)
 
-    children = []
+    children: list[RunStore] = []
     with sharing():
         for part in slices(len(cells), _MODELS_HELD):
             with scoring_together() as waited:

@@ -35,6 +35,7 @@ class ClassifierJudge:
     ) -> None:
         self._model, self._task, self._labels = model, task, labels
         self._threshold, self._min_margin = threshold, min_margin
+        self._is_symmetric = False
         self._seen: dict[bytes, np.ndarray] = {}
 
     def relevance(self, originals: np.ndarray, edited: np.ndarray) -> list[Vote]:
@@ -42,7 +43,9 @@ class ClassifierJudge:
             return []
         before, after = self._values(originals), self._values(edited)
         reference = self._task.reference(before)
-        effect = np.abs(self._task.effect(after, reference))
+        effect = self._task.effect(after, reference)
+        # As a share of the larger confidence, or a small rise from a low one would be relevant.
+        effect = np.abs(effect) / (1 - effect.clip(max=0) if self._is_symmetric else 1)
         changed = (effect > self._threshold) | (self._task.margin(after, reference) < 0)
         votes = np.select(
             [~self._sure(before), changed, effect <= self._threshold / 2],
@@ -60,7 +63,7 @@ class ClassifierJudge:
         return np.where(self._sure(values), said, np.nan)
 
     def count_by_margin(self) -> None:
-        self._task = self._task.by_margin()
+        self._task, self._is_symmetric = self._task.by_margin(), True
 
     def name_change(self, originals: np.ndarray, edited: np.ndarray) -> str | None:
         return None

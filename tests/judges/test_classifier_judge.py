@@ -31,6 +31,10 @@ def test_the_classifier_judge_votes_labels_and_abstains():
         "abstain",
     ]
     np.testing.assert_array_equal(judge.label(images(3, -3, 0.5, np.nan)), [1, 0, np.nan, np.nan])
+    judge.count_by_margin()
+    low, high = np.random.default_rng(0).uniform(1.1, 9, (2, 200)) * np.repeat([-1, 1], 100)
+    votes = judge.relevance(images(*low), images(*high))
+    assert votes == judge.relevance(images(*high), images(*low)) and len(set(votes)) == 3
 
 
 def rivals(images):

@@ -1,18 +1,20 @@
 """Whether the judge and the generator can be trusted. Each check gives figures and its `faults`."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from detect_jax.auditing.generated import Generated
+from detect_jax.auditing.hosts import Hosts
 from detect_jax.auditing.hypothesis import Photos
 from detect_jax.auditing.outlines import THUMBNAIL, shrunk
 from detect_jax.core.batches import map_in_batches, slices
 from detect_jax.methods.detect.context import Context
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.metrics.quality import coverage, quality_features
-from detect_jax.spaces.photos.photo_set import PhotoSet, Split
+from detect_jax.spaces.photos.photo_set import PhotoSet, Split, in_turns
 from detect_jax.spaces.photos.reading import Shape, stretched
 from detect_jax.suite.schema import column
 
@@ -27,12 +29,14 @@ def checked(
 ) -> dict[str, Any]:
     dataset = photos.dataset if photos else None
     return {
-        "judge": _judge_check(context, seeds, dataset) if context.judge else None,
+        "judge": _judge_check(context, seeds, dataset, drawn) if context.judge else None,
         "generator": _generator_check(context, dataset, drawn) if dataset and drawn else None,
     }
 
 
-def _judge_check(context: Context, seeds: pa.Table, dataset: PhotoSet | None) -> dict[str, Any]:
+def _judge_check(
+    context: Context, seeds: pa.Table, dataset: PhotoSet | None, drawn: Generated | None
+) -> dict[str, Any]:
     """On the unedited seeds, beside the model, and on the user's photos, beside their labels."""
     judge, task, faults = context.judge, context.task, []
     assert judge is not None
@@ -43,7 +47,8 @@ def _judge_check(context: Context, seeds: pa.Table, dataset: PhotoSet | None) ->
             f"The judge could label only {on_seeds['answered']} of {on_seeds['images']} unedited "
             "images, so either it or the generator is weak. Look at the images in the run's folder."
         )
-    if _falls_short(on_seeds["right"], on_seeds["answered"], _AGREEMENT):
+    disagrees = _falls_short(on_seeds["right"], on_seeds["answered"], _AGREEMENT)
+    if disagrees and not (drawn and _agrees_where_surest(context, drawn.hosts)):
         faults.append(
             f"The judge and the model disagree on {on_seeds['answered'] - on_seeds['right']} of "
             f"{on_seeds['answered']} unedited images. Check the judge's task, class order and "
@@ -68,6 +73,23 @@ def _judge_check(context: Context, seeds: pa.Table, dataset: PhotoSet | None) ->
                 "photos that it labelled. Give a better judge, or none."
             )
     return {"seeds": on_seeds, "photos": on_photos, "faults": faults}
+
+
+def _agrees_where_surest(context: Context, hosts: Hosts) -> bool:
+    """A shortcut sets a model against a good judge too, but not where cue and task concur."""
+    judge, rows = context.judge, hosts.rows(Split.DISCOVER)
+    if judge is None or not context.task.classifies or not len(rows):
+        return False
+    rows = rows[np.argsort(-hosts.scores[rows, hosts.classes[rows]], kind="stable")]
+    rows = rows[in_turns(hosts.classes[rows])][: min(_COSTLY_PHOTOS, math.ceil(len(rows) / 2))]
+
+    def asked() -> pa.Table:
+        return pa.table({"label": judge.label(hosts.read(rows) / np.float32(255))})
+
+    name = f"surest-{hosts.number[rows[0]]}"
+    (said,) = context.once_each("judge_check", "Testing the judge", {name: asked})
+    scored = _scored(context, column(said, "label"), hosts.predictions[rows])
+    return scored["right"] >= _AGREEMENT * scored["answered"] > 0
 
 
 def _generator_check(context: Context, dataset: PhotoSet, drawn: Generated) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pytest
 from jax.tree_util import Partial
 
 import detect_jax as dj
+from detect_jax.auditing import confirmation
 from detect_jax.core.store import RunStore
 from detect_jax.experiments.demo import WEIGHTS
 from detect_jax.report.marking import marking_data
@@ -75,6 +76,35 @@ def test_a_judge_that_fails_on_unedited_seeds_clears_nothing(tmp_path, changed, 
     settings = {"model": lambda images: changed(judge(np.asarray(images))), "returns": "logits"}
     finding = dj.run(QUICK | {"classifier": "clean", "judge": settings}, tmp_path)["finding"]
     assert finding["level"] == "unsure" and fault in finding["cautions"][0]
+
+
+def test_a_good_judge_is_trusted_beside_a_model_that_is_often_wrong(tmp_path):
+    judge, space = dj.load_system(WEIGHTS / "judge"), dj.load_generator(WEIGHTS / "generator")
+    seeds = dj.Prober(space).render(LatentSpace(space).styles(np.arange(14)))
+    lean = np.sort(judge(seeds)[:, 0])[-2]
+    parts = {"generator.path": WEIGHTS / "generator", "judge.model": WEIGHTS / "judge"}
+    model = {"model": lambda images: judge(np.asarray(images)) - lean, "returns": "logits"}
+    config = {"experiment": "detect", "system": model, "screening.method": "finite_difference"}
+    checked = dj.run(QUICK | parts | config | {"finding_only": True}, tmp_path)["checks"]["judge"]
+    assert checked["seeds"]["right"] < 0.62 * checked["seeds"]["answered"]
+    assert not checked["faults"]
+
+
+@pytest.mark.parametrize(("doubts", "level"), [(1, "shortcut"), (9, "unsure")])
+def test_split_votes_are_followed_by_more(tmp_path, monkeypatch, doubts, level):
+    rounds, ask_judge = [], confirmation.ask_judge
+
+    def doubting(harness, wanted):
+        rounds.append(wanted)
+        count = 5 * (len(rounds) <= doubts)
+        return [["relevant"] * count + votes[count:] for votes in ask_judge(harness, wanted)]
+
+    monkeypatch.setattr(confirmation, "ask_judge", doubting)
+    assert dj.run(QUICK | {"finding_only": True}, tmp_path)["finding"]["level"] == level
+    hosts = [
+        row for each in rounds for x, pairs in each if x is rounds[1][0][0] for row in pairs.rows
+    ]
+    assert len(set(hosts)) == len(hosts) > 32
 
 
 def test_photos_confirm_the_generators_finding_and_share_its_card(tmp_path):

@@ -7,7 +7,7 @@ from detect_jax.auditing import paper_finding, rules
 from detect_jax.auditing.answers import answer
 from detect_jax.auditing.cautions import cautions
 from detect_jax.auditing.collecting import advice
-from detect_jax.auditing.record import GENERATOR, VERDICTS, WORDS, Record, Row
+from detect_jax.auditing.record import GENERATED, VERDICTS, Record, Row
 from detect_jax.metrics.proportion import share_with_interval
 from detect_jax.report.html import counted
 
@@ -95,7 +95,7 @@ def proof(run: Record, feature: Row) -> list[str]:
         verb = "may make" if feature["reliance"] == "open" else verb
         lines.append(f"{cause[0].upper()}{cause[1:]} {verb} the model {leaning}.")
     if edited := feature["edited"]:
-        kind = "generated image" if feature["source"] in (GENERATOR, WORDS) else "image"
+        kind = "generated image" if feature["source"] in GENERATED else "image"
         lines.append(
             f"Edited in {counted(feature['tested'], kind)}, it moves the model by "
             f"{share(edited)} of the gap between the classes, and flips "

@@ -31,7 +31,7 @@ _waiting: contextvars.ContextVar[list["Unsampled"] | None] = contextvars.Context
 )
 
 Shard = tuple[int, slice]  # some rows of one of the data's unread parts
-Read = tuple[Sample, np.ndarray]  # with the rows that were intact
+Read = tuple[Sample, dict]  # those that are intact, with their columns
 
 
 def sampled_scores(photos: Photos, features: Sequence[Feature]) -> pa.Table:
@@ -67,41 +67,39 @@ class Unsampled(NamedTuple):
         ]
 
     def read(self, shard: Shard) -> Read:
+        """With all that is the same for every model."""
         part = (dataset := self.photos.dataset).unread[shard[0]]
-        return part.data.read(part.rows[shard[1]], dataset.shape, dataset.fit)
-
-    def work(self, read: Callable[[int], Read]) -> dict[str, Callable[[], pa.Table]]:
-        """For each of the `shards`, which `read` gives by their place."""
-        dataset, cues = self.photos.dataset, [x.lead.candidate.cue[:3] for x in self.features]
-        tag = hashlib.sha256((dataset.fingerprint() + repr(cues)).encode()).hexdigest()[:12]
+        sample, rows = part.data.read(part.rows[shard[1]], dataset.shape, dataset.fit)
         split_of = dict(zip(dataset.subjects, _SPLITS[dataset.split], strict=True)) | {"": None}
-
-        def scored(place: int, number: int) -> pa.Table:
-            with quietly():
-                return self._scored(number, *read(place), split_of)
-
-        return {
-            f"{tag}-{number}-{some.start}": functools.partial(scored, place, number)
-            for place, (number, some) in enumerate(self.shards)
-        }
-
-    def _scored(self, number: int, sample: Sample, rows: np.ndarray, split_of: dict) -> pa.Table:
-        part, predictions = self.photos.dataset.unread[number], np.zeros(0)
-        if len(rows):
-            values = self.harness.ask(sample.pixels / np.float32(255), sample.truths)
-            predictions = predictions_of(self.harness, values)
         own = np.array(list(map(split_of.get, part.data.subjects(rows))), object)
         is_gated = part.is_test | in_gate(self.gate, sample.pixels)
         labels, nothing = part.data.labels, np.full(len(rows), np.nan)
-        columns = {
+        return sample, {
             "name": list(map(part.data.dataset.name, rows)),
             "split": np.where(is_gated, _SPLITS[Split.GATE], own),
             "copy_of": [None] * len(rows),
             "label": nothing if labels is None else labels[rows],
             "class": nothing if labels is None else part.data.classes[rows],
-            "prediction": predictions,
         }
-        return _table(columns, sample, self.features if len(rows) else ())
+
+    def work(self, read: Callable[[int], Read]) -> dict[str, Callable[[], pa.Table]]:
+        """For each of the `shards`, which `read` gives by their place."""
+        dataset, cues = self.photos.dataset, [x.lead.candidate.cue[:3] for x in self.features]
+        tag = hashlib.sha256((dataset.fingerprint() + repr(cues)).encode()).hexdigest()[:12]
+
+        def scored(place: int) -> pa.Table:
+            with quietly():
+                sample, columns = read(place)
+                if not len(sample):
+                    return _table(columns | {"prediction": ()}, sample, ())
+                values = self.harness.ask(sample.pixels / np.float32(255), sample.truths)
+                said = {"prediction": predictions_of(self.harness, values)}
+                return _table(columns | said, sample, self.features)
+
+        return {
+            f"{tag}-{number}-{some.start}": functools.partial(scored, place)
+            for place, (number, some) in enumerate(self.shards)
+        }
 
 
 def other_scores(audit: Unsampled) -> list[pa.Table]:
@@ -146,8 +144,12 @@ def _reading(audit: Unsampled) -> Iterator[Callable[[int], Read]]:
         yield functools.lru_cache(1)(read)
 
 
+def _hashes(sample: Sample) -> Sequence[str]:
+    return hashes_of(sample.pixels)
+
+
 def _table(columns: dict, sample: Sample, features: Sequence[Feature]) -> pa.Table:
-    columns = columns | {"hash": hashes_of(sample.pixels)}
+    columns = columns | {"hash": sample.once(_hashes)}
     for number, feature in enumerate(features):
         scores = feature.lead.candidate.score(sample)
         columns[f"feature_{number}"] = np.full(len(sample), np.nan) if scores is None else scores

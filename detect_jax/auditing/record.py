@@ -17,6 +17,7 @@ Row = dict[str, Any]
 VERDICTS = ("spurious", "unknown", "relevant", "cleared")  # in the table's order
 SOURCES = ("generator", "photos", "regions", "words", "metadata")
 GENERATOR, PHOTOS, REGIONS, WORDS, METADATA = SOURCES
+GENERATED = (GENERATOR, WORDS)  # whose edits are in a generator's images
 
 _INT, _FLOAT, _TEXT, _FLAG = pa.int64(), pa.float64(), pa.string(), pa.bool_()
 _INTERVAL = pa.struct({"value": _FLOAT, "low": _FLOAT, "high": _FLOAT})

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detect_jax.auditing.record import GENERATOR, PHOTOS, WORDS, Row, own_source
+from detect_jax.auditing.record import GENERATED, GENERATOR, PHOTOS, Row, own_source
 from detect_jax.auditing.reopened import Sources
 from detect_jax.auditing.stored import has_record, open_record, training_cases_of
 from detect_jax.core.store import RunStore
@@ -68,7 +68,7 @@ def cases_to_train_on(suite: Suite, edits_afresh: bool) -> pa.Table:
     if not suite.is_audited:
         return shown[:0] if edits_photos(suite.store) else shown
     features = spurious_features(suite.store)
-    drawn = [x["feature"] for x in features if x["source"] in (GENERATOR, WORDS) or not x["groups"]]
+    drawn = [x["feature"] for x in features if x["source"] in GENERATED or not x["groups"]]
     return shown.filter(pc.field("feature").isin(pa.array(drawn, pa.int64())))
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from detect_jax.auditing import collecting
 from detect_jax.auditing.finding import reason, share
-from detect_jax.auditing.record import GENERATOR, WORDS, Record, Row
+from detect_jax.auditing.record import GENERATED, Record, Row
 
 LEVELS = {
     "shortcut": "Shortcut found",
@@ -63,7 +63,7 @@ def pictures_of(run: Record, feature: Row) -> list[Picture]:
 
 
 def first_caption(feature: Row) -> str:
-    return "As generated" if feature["source"] in (GENERATOR, WORDS) else "As it is"
+    return "As generated" if feature["source"] in GENERATED else "As it is"
 
 
 def edit_caption(feature: Row) -> str:

@@ -9,7 +9,7 @@ from flax import nnx
 
 import detect_jax as dj
 from benchmarks.workloads import MEAN, MODEL_SIZE, STD, Workload
-from detect_jax.data.png import through_png
+from detect_jax.data import png
 from detect_jax.models.resnet import ResNet
 from detect_jax.models.weights import with_weights
 from detect_jax.spaces.stylegan2.generator import StyleGAN2
@@ -41,8 +41,9 @@ class Engine:
         return self.prober.gradient(styles, precision=self.precision)
 
     def finish_cases(self, styles: np.ndarray, edits: dj.Edits) -> None:
-        """Checks each case again from its PNG, as a run does."""
-        self.system(through_png(self.prober.render(styles, edits))[1])
+        """Checks each case again as it is saved, and encodes it, as a run does."""
+        self.system(saved := png.as_saved(self.prober.render(styles, edits)))
+        png.encode_all(saved)
 
     def peak_device_bytes(self) -> int | None:
         return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")

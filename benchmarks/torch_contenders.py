@@ -1,4 +1,4 @@
-"""The two PyTorch contenders."""
+"""The PyTorch contenders."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmarks.torch_networks import State, TorchGenerator, TorchResNet
 from benchmarks.workloads import Workload
 from detect_jax.core.batches import slices
-from detect_jax.data.png import through_png
+from detect_jax.data import png
 from detect_jax.spaces.edits import Edits
 
 
@@ -67,15 +67,14 @@ class Batched(OneImage):
         for rows, images in self._render(styles, edits):
             outputs[rows] = self.model(
                 ((images + 1) * 127.5).round() / 127.5 - 1 if exact else images
-            )
+            ).float()
         return outputs.cpu().numpy()
 
     @torch.inference_mode()
     def finish_cases(self, styles: np.ndarray, edits: Edits) -> None:
         for _, images in self._render(styles, edits):
-            saved = through_png(((images.clamp(-1, 1) + 1) / 2).permute(0, 2, 3, 1).cpu().numpy())[
-                1
-            ]
+            saved = png.as_saved(((images + 1) / 2).permute(0, 2, 3, 1).cpu().numpy())
+            png.encode_all(saved)
             self.model(torch.tensor(saved, device=self.device).permute(0, 3, 1, 2) * 2 - 1).cpu()
 
     def _render(self, styles: np.ndarray, edits: Edits) -> Iterator[tuple[np.ndarray, Tensor]]:
@@ -113,3 +112,11 @@ class Batched(OneImage):
         while change.shape[2] < final.shape[2]:
             change = self.generator.upsample(change)
         return final + change
+
+
+class BatchedInBfloat16(Batched):
+    """Under autocast. It rounds whole images, and so loses a small step."""
+
+    def evaluate(self, styles: np.ndarray, edits: Edits, exact: bool = False) -> np.ndarray:
+        with torch.autocast(self.device, torch.bfloat16):
+            return super().evaluate(styles, edits, exact)

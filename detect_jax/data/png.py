@@ -17,6 +17,11 @@ def to_bytes(images: np.ndarray) -> np.ndarray:
     return np.round(np.clip(np.nan_to_num(images), 0, 1) * 255).astype(np.uint8)
 
 
+def as_saved(images: np.ndarray) -> np.ndarray:
+    """The pixels that anyone will read from the images' files."""
+    return to_bytes(images) / np.float32(255)
+
+
 def pixel_hash(image: np.ndarray) -> bytes:
     """Equal for two images whose files would be."""
     return hashlib.sha256(str(image.shape).encode() + to_bytes(image).tobytes()).digest()
@@ -32,11 +37,6 @@ def encode(image: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     to_picture(image).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
-
-
-def decode(content: bytes) -> np.ndarray:
-    with Image.open(io.BytesIO(content)) as picture:
-        return np.atleast_3d(np.asarray(picture, np.float32) / 255)
 
 
 def read(path: Path) -> np.ndarray:
@@ -63,10 +63,3 @@ def read_all(paths: Sequence[Path]) -> np.ndarray:
 def encode_all(images: Iterable[np.ndarray]) -> list[bytes]:
     with ThreadPoolExecutor() as pool:  # zlib releases the interpreter's lock
         return list(pool.map(encode, images))
-
-
-def through_png(images: np.ndarray) -> tuple[list[bytes], np.ndarray]:
-    """The images' files, and the pixels that anyone will read from them."""
-    contents = encode_all(images)
-    with ThreadPoolExecutor() as pool:
-        return contents, np.reshape(list(pool.map(decode, contents)), images.shape)

@@ -35,15 +35,15 @@ def record(
     Returns:
         The cases, the rows that they were, and their pixels as saved.
     """
-    task, (contents, images) = harness.task, png.through_png(images)
+    task, images = harness.task, png.as_saved(images)
     values = harness.ask(images, seeds.truths)
     rows = np.flatnonzero(holds(images, values, seeds.before))
     seeds, images, values = seeds.rows(rows), images[rows], values[rows]
     if not len(rows):
         return schema.CASES.empty_table(), rows, images
     paths = [f"images/{n:06d}/{name(row)}.png" for n, row in zip(seeds.number, rows, strict=True)]
-    for path, row in zip(paths, rows, strict=True):
-        harness.store.write_bytes(path, contents[row])
+    for path, content in zip(paths, png.encode_all(images), strict=True):
+        harness.store.write_bytes(path, content)
     margin = task.margin(values, seeds.before)
     table = schema.table(
         schema.CASES,

@@ -50,7 +50,7 @@ def prepare_seeds(
 ) -> tuple[Seeds, np.ndarray]:
     """Saves the images, and gives each a status. The judge fills in labels [n] that are NaN."""
     task = harness.task
-    contents, images = png.through_png(images)
+    contents, images = png.encode_all(images), png.as_saved(images)
     for number, content in zip(numbers, contents, strict=True):
         harness.store.write_bytes(original_path(number), content)
     values, labels = harness.ask(images), np.full(len(numbers), label, float)

@@ -78,7 +78,7 @@ class Context(Harness):
 
     def as_saved(self, styles: np.ndarray, edits: Edits | None = None) -> np.ndarray:
         """Rendered images [n, h, w, c] in [0, 1], as their files would hold them."""
-        return png.to_bytes(self.prober.render(styles, edits)) / np.float32(255)
+        return png.as_saved(self.prober.render(styles, edits))
 
     def pictures(self, styles: np.ndarray, edits: Edits | None = None) -> np.ndarray:
         """uint8 [n, h, w, c], and no larger than the model and a reader need them."""

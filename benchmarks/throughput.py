@@ -34,7 +34,7 @@ _ACCELERATOR_SAMPLE = Sample(every_channel=1, every_candidate=1, seeds=8, cases=
 # For batched PyTorch. On a CPU a larger batch leaves the cache, and is slower.
 _TORCH_BATCHES = {("cpu", 256): 1, ("cpu", 1024): 1, ("gpu", 256): 64, ("gpu", 1024): 16}
 # Relative to the largest output. PyTorch on a GPU convolves in TF32.
-_AGREEMENT = {"float32": 1e-3, "mixed": 1e-2, "bfloat16": 1e-1}
+_AGREEMENT = {"float32": 1e-3, "mixed": 1e-2, "bfloat16": 1e-1, workers.AUTOCAST: 1e-1}
 _PYTORCH_AGREEMENT = {"cpu": 1e-3, "gpu": 1e-2}
 
 
@@ -69,8 +69,11 @@ def _compare(workload: Workload, machine: dict[str, Any]) -> list[dict[str, Any]
     )
     rows = []
     baseline: dict[str, float] = {}
-    for name in (workers.BASELINE, workers.BATCHED, *_PRECISIONS.value):
-        measured = workers.in_fresh_process(workers.measure, name, workload, sample, cases, options)
+    is_short = _PRECISIONS.value != ["float32"] and "finite_difference" in _STAGES.value
+    peers = [workers.BASELINE, workers.BATCHED, *[workers.AUTOCAST] * is_short]
+    for name in (*peers, *_PRECISIONS.value):
+        own = options | {"stages": ["finite_difference"]} if name == workers.AUTOCAST else options
+        measured = workers.in_fresh_process(workers.measure, name, workload, sample, cases, own)
         tolerance = _AGREEMENT.get(name) or _PYTORCH_AGREEMENT.get(machine["platform"], 1e-3)
         for stage, (rate, outputs) in measured["stages"].items():
             shared = outputs if name == workers.BASELINE else outputs[:: sample.thinning]

@@ -19,7 +19,7 @@ from benchmarks.workloads import Workload
 from detect_jax.core.compilation_cache import enable_compilation_cache
 from detect_jax.spaces.edits import select
 
-BASELINE, BATCHED = "pytorch_one_image", "pytorch_batched"
+BASELINE, BATCHED, AUTOCAST = "pytorch_one_image", "pytorch_batched", "pytorch_bfloat16"
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -84,7 +84,7 @@ def measure(
 
 
 def _contender(name: str, workload: Workload, options: dict[str, Any]) -> Contender:
-    if name not in (BASELINE, BATCHED):
+    if name not in (BASELINE, BATCHED, AUTOCAST):
         jax.config.update("jax_enable_compilation_cache", not options["cold"])
         enable_compilation_cache()
         return Engine(workload, name)
@@ -93,7 +93,8 @@ def _contender(name: str, workload: Workload, options: dict[str, Any]) -> Conten
 
     if name == BASELINE:
         return torch_contenders.OneImage(workload)
-    return torch_contenders.Batched(workload, options["torch_batch"])
+    kind = torch_contenders.Batched if name == BATCHED else torch_contenders.BatchedInBfloat16
+    return kind(workload, options["torch_batch"])
 
 
 def _warm_up(stages: Stages, cases: Cases, names: Sequence[str]) -> float:

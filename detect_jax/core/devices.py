@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -22,6 +23,16 @@ def mesh() -> Mesh:
 
 def count() -> int:
     return jax.local_device_count()
+
+
+@functools.cache
+def has_bfloat16() -> bool:
+    """Whether the devices multiply it in hardware."""
+    device, cpu = jax.local_devices()[0], Path("/proc/cpuinfo")
+    if device.platform == "cpu":
+        return cpu.exists() and "avx512_bf16" in cpu.read_text()
+    capability = str(getattr(device, "compute_capability", ""))
+    return device.platform == "tpu" or capability.partition(".")[0] not in ("", *"34567")
 
 
 def everywhere(tree: Any) -> Any:

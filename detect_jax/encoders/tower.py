@@ -5,7 +5,6 @@ import functools
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -35,17 +34,8 @@ _ROWS_PER_READ = 256
 def product_type(precision: str) -> Any:
     """The type of the products' inputs."""
     require_choice("precision", precision, ("auto", "float32", "bfloat16"))
-    is_short = _has_bfloat16() if precision == "auto" else precision == "bfloat16"
+    is_short = devices.has_bfloat16() if precision == "auto" else precision == "bfloat16"
     return np.dtype(jnp.bfloat16 if is_short else np.float32)
-
-
-@functools.cache
-def _has_bfloat16() -> bool:
-    device, cpu = jax.local_devices()[0], Path("/proc/cpuinfo")
-    if device.platform == "cpu":
-        return cpu.exists() and "avx512_bf16" in cpu.read_text()
-    capability = str(getattr(device, "compute_capability", ""))
-    return device.platform == "tpu" or capability.partition(".")[0] not in ("", *"34567")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,8 +5,10 @@ from typing import Any
 import jax
 from ml_collections.config_dict import placeholder
 
+from detect_jax.core import devices
 from detect_jax.core.errors import require_choice
 from detect_jax.engine.precision import PRECISIONS
+from detect_jax.spaces.base import EditSpace
 
 
 def engine_section() -> dict[str, Any]:
@@ -18,7 +20,12 @@ def engine_section() -> dict[str, Any]:
     }
 
 
-def checked_precision(name: str) -> str:
+def check_precision(name: str) -> None:
     require_choice("engine.precision", name, ("auto", *PRECISIONS))
-    # Only accelerators multiply faster in 16 bits.
-    return name if name != "auto" else "float32" if jax.default_backend() == "cpu" else "mixed"
+
+
+def chosen_precision(name: str, space: EditSpace) -> str:
+    if name != "auto":
+        return name
+    gains = space.footprint.is_rounding_faster and devices.has_bfloat16()
+    return "mixed" if gains or jax.default_backend() != "cpu" else "float32"

@@ -1,32 +1,28 @@
 """3x3 convolutions with fewer multiplications: Winograd's F(4, 3) (Lavin and Gray, 2016)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-# The transforms of the input, the kernel and the output.
-_INPUT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ],
-    np.float32,
-)
-KERNEL = (
-    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32)
-    / 24
-)
-_OUTPUT = np.array(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
-)
+# These round less than half as badly as the usual 0, 1 and 2, which matters in bfloat16.
+_POINTS = np.array([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2])
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
+
+
+def _transforms() -> Iterator[np.ndarray]:
+    """Of the input, the kernel and the output, by Toom-Cook's interpolation."""
+    others = [np.delete(_POINTS, place) for place in range(len(_POINTS))]
+    vanishing = [np.append(np.poly(each)[::-1], 0) for each in others]
+    yield np.array([*vanishing, np.poly(_POINTS)[::-1]]).round(12)
+    scales = np.prod(_POINTS[:, None] - others, axis=1, keepdims=True)
+    yield np.vstack([np.vander(_POINTS, 3, increasing=True) / scales, np.eye(3)[-1]])
+    yield np.vstack([np.vander(_POINTS, 4, increasing=True), np.eye(4)[-1]]).T
+
+
+_INPUT, KERNEL, _OUTPUT = (each.astype(np.float32) for each in _transforms())
 
 
 def mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
@@ -64,16 +60,20 @@ def _combined(factors: np.ndarray, parts: Sequence[jax.Array]) -> jax.Array:
     return sum(terms[1:], terms[0])
 
 
+def tiled(kernel: np.ndarray) -> np.ndarray:
+    """[3, 3, in, out] to the weights [36, in, out] of `by_tiles`."""
+    return np.tensordot(np.kron(KERNEL, KERNEL).reshape(36, 3, 3), kernel)
+
+
 def by_tiles(weights: jax.Array, x: jax.Array) -> jax.Array:
-    """As 36 matrix products, with a quarter of the multiplications."""
-    count, height, width, channels = x.shape
+    """As 36 matrix products in the weights' type, with a quarter of the multiplications."""
+    count, height, width, _ = x.shape
     # The barriers stop XLA from fusing a pass into the next, which would repeat it six times.
     x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
     x = lax.optimization_barrier(mix(_INPUT, [x[:, k : k + height - 3 : 4] for k in range(6)], 0))
-    x = lax.optimization_barrier(
-        mix(_INPUT, [x[..., k : k + width - 3 : 4, :] for k in range(6)], 1)
-    )
-    x = x.reshape(36, -1, channels) @ weights.astype(x.dtype)
+    x = mix(_INPUT, [x[..., k : k + width - 3 : 4, :] for k in range(6)], 1)
+    x = lax.optimization_barrier(x.astype(weights.dtype)).reshape(36, -1, x.shape[-1])
+    x = jnp.matmul(x, weights, preferred_element_type=jnp.float32)
     x = x.reshape(6, 6, count, height // 4, width // 4, -1)
     x = lax.optimization_barrier(mix(_OUTPUT, [x[:, k] for k in range(6)], 4))
     return lax.optimization_barrier(mix(_OUTPUT, list(x), 2)).reshape(count, height, width, -1)

@@ -45,6 +45,7 @@ class Footprint(NamedTuple):
     seed: int  # what `remember` keeps
     largest: int  # the largest array on the way to the image
     attached: int = 0  # columns of a seed's row after its channels, which only the renderer reads
+    is_rounding_faster: bool = False  # on a CPU with bfloat16, and by enough to compile for it
 
 
 class EditSpace(Protocol):

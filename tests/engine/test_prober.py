@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 import detect_jax as dj
+from detect_jax.core import devices
 from detect_jax.engine import budget, programs
+from detect_jax.engine.config import chosen_precision
 from detect_jax.engine.precision import PRECISIONS
 from detect_jax.engine.tables import tables
 from detect_jax.spaces.edits import select
 from detect_jax.spaces.generator import LatentSpace
+from detect_jax.spaces.stylegan2.spec import GeneratorSpec, block_widths
 from detect_jax.systems.system import device_part
 from tests import toys
 from tests.toys import assert_close
@@ -123,6 +126,23 @@ def test_eight_bit_evaluates_what_a_file_would_hold(generator, styles, prober):
         < 1e-5
         < np.median(np.abs(prober.evaluate(styles, edits) - expected))
     )
+
+
+@pytest.mark.parametrize(
+    ("backend", "has_bfloat16", "side", "expected"),
+    [
+        ("cpu", True, 256, "mixed"),
+        ("cpu", True, 32, "float32"),
+        ("cpu", False, 256, "float32"),
+        ("gpu", True, 32, "mixed"),
+    ],
+)
+def test_precision_is_lowered_where_that_gains(monkeypatch, backend, has_bfloat16, side, expected):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: has_bfloat16)
+    spec = GeneratorSpec(z_dim=8, mapping_widths=(8,), widths=block_widths(side, 16384, 512))
+    assert chosen_precision("auto", spec) == expected
+    assert chosen_precision("float32", spec) == "float32"
 
 
 def test_mixed_precision_keeps_a_small_step(generator, styles, prober):

@@ -21,7 +21,7 @@ from detect_jax.data.batching import dataset_fingerprint
 from detect_jax.data.config import data_section
 from detect_jax.data.dataset import Dataset
 from detect_jax.data.sources import open_dataset
-from detect_jax.engine.config import checked_precision, engine_section
+from detect_jax.engine.config import check_precision, chosen_precision, engine_section
 from detect_jax.engine.prober import Prober, replace_system
 from detect_jax.engine.reduced_images import ReducedImages, reduction_for
 from detect_jax.judges import config as judge
@@ -64,7 +64,8 @@ MUTABLE_DETECT_KEYS = (
         "boundary.per_seed",
     ),
     *("finding_only", "show_names", "encoders.", "ask", "fail_on", "data.masks"),
-    *("engine.", "screening.method", "oracles"),  # compared as they resolved
+    *("screening.method", "oracles"),  # compared as they resolved
+    *("engine.", "resolved.precision"),  # it follows the machine, and cases are checked in float32
 )
 _SAMPLES = 16  # the same seeds in every run, so that a model is always read the same way
 
@@ -165,7 +166,8 @@ def load(
     else:
         samples = prober.render(space.styles(np.arange(count)))
     harness, hashes = harness_from(config, store, (system, task), samples)
-    settings = _with_screening_for(system, settings)
+    precision = chosen_precision(config.engine.precision, space)
+    settings = dataclasses.replace(_with_screening_for(system, settings), precision=precision)
     replace_system(prober, harness.system)
     if not settings.paper:
         harness.task = harness.task.by_margin()
@@ -218,6 +220,7 @@ def _checked_settings(config: ConfigDict, on_photos: bool) -> DetectSettings:
             "out encoders.words=none."
         )
     judge.check_judge(config)
+    check_precision(config.engine.precision)
     Channels(**config.channels)
     has_verdicts = config.data.path or judge.judge_kind(config.judge) != "none"
     automatic = "both" if has_verdicts else "misclassification"
@@ -233,7 +236,6 @@ def _checked_settings(config: ConfigDict, on_photos: bool) -> DetectSettings:
         exhaustive=config.exhaustive,
         min_votes=config.min_votes,
         ask=tuple(dict.fromkeys(map(str, listed(config.ask)))),
-        precision=checked_precision(config.engine.precision),
     )
     return _within_range(settings) if on_photos else settings
 

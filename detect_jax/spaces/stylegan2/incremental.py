@@ -124,7 +124,8 @@ class _Batch:
         def resume() -> _Change:
             before = self.through(index - 1, first)
             assert before.modulated is not None
-            return self.finish(index, self.network.stages[index].convolve(before.modulated), before)
+            convolved = self.network.stages[index].convolve(before.modulated, self.dtype)
+            return self.finish(index, convolved, before)
 
         return lax.cond(first == index, start, resume) if index else start()
 
@@ -184,7 +185,7 @@ class _Batch:
         if stage.shortcut is not None:
             shortcut = features @ stage.shortcut
         if stage.rgb is not None:
-            rgb = stage.rgb.linear(features.astype(self.dtype), self.styles)
+            rgb = stage.rgb.linear(self.network.held(features, self.dtype), self.styles)
             image = add_to_image(image, self.clamped_rgb(index, rgb))
         if index + 1 == len(stages):
             return _Change(image=image)
@@ -196,7 +197,7 @@ class _Batch:
             chosen[:, None, None], self.moved_plane_if_any(index, following)[..., None], 0
         )
         modulated = features * following.of(self.styles)[:, None, None] + joining
-        return _Change(modulated.astype(self.dtype), image, shortcut)
+        return _Change(self.network.held(modulated, self.dtype), image, shortcut)
 
     def clamped_rgb(self, index: int, change: jax.Array) -> jax.Array:
         clamp, remembered = self.network.spec.clamp, self.trace.stages[index].rgb

@@ -71,8 +71,7 @@ scale_channels.defvjp(lambda x, scale: (scale_channels(x, scale), (x, scale)), _
 
 def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: str) -> Linear:
     """The convolution for a [3, 3, in, out] kernel whose output has this height and width."""
-    parities = (slice(0, 3, 2), slice(1, 2))
-    pieces = [[kernel[row, column].copy() for column in parities] for row in parities]
+    pieces = _pieces(kernel)
     if platform != "cpu":
         if not doubles:
             return Linear(Partial(_direct, kernel))
@@ -88,8 +87,48 @@ def choose(kernel: np.ndarray, shape: tuple[int, int], doubles: bool, platform: 
         return Linear(
             *(Partial(winograd.by_rows, np.tensordot(winograd.KERNEL, k, 1)) for k in both)
         )
-    both_axes = np.kron(winograd.KERNEL, winograd.KERNEL).reshape(36, 3, 3)
-    return Linear(*(Partial(winograd.by_tiles, np.tensordot(both_axes, each)) for each in both))
+    return Linear(*(Partial(winograd.by_tiles, winograd.tiled(each)) for each in both))
+
+
+def choose_short(kernel: np.ndarray, shape: tuple[int, int], doubles: bool) -> Linear | None:
+    """For a CPU, the same from float32 to float32 with its products in bfloat16.
+
+    Only matrix products with a float32 result reach its bfloat16 instructions.
+    """
+    mirrored = kernel[::-1, ::-1].swapaxes(2, 3).copy()
+    if doubles:
+        return Linear(
+            Partial(_by_taps, _pieces(kernel.astype(jnp.bfloat16))), Partial(_strided, mirrored)
+        )
+    if shape[0] < 16 or shape[0] % 4 or shape[1] % 4:
+        return None
+    both = (winograd.tiled(each).astype(jnp.bfloat16) for each in (kernel, mirrored))
+    return Linear(*(Partial(winograd.by_tiles, each) for each in both))
+
+
+def _by_taps(pieces: Any, x: jax.Array) -> jax.Array:
+    """`_phased`, as one matrix product for each tap."""
+    padded = lax.optimization_barrier(
+        jnp.pad(x.astype(jnp.bfloat16), ((0, 0), (1, 1), (1, 1), (0, 0)))
+    )
+
+    def phase(taps: jax.Array) -> jax.Array:
+        height, width = np.subtract(padded.shape[1:3], taps.shape[:2]) + 1
+        terms = [
+            lax.optimization_barrier(
+                jnp.matmul(padded, taps[i, j], preferred_element_type=jnp.float32)
+            )[:, i : i + height, j : j + width]
+            for i, j in np.ndindex(taps.shape[:2])
+        ]
+        return sum(terms[1:], terms[0])
+
+    return _joined([[phase(each) for each in pair] for pair in pieces])
+
+
+def _pieces(kernel: Any) -> list[list[Any]]:
+    """The taps that reach each parity of an output's row and column."""
+    parities = (slice(0, 3, 2), slice(1, 2))
+    return [[kernel[row, column].copy() for column in parities] for row in parities]
 
 
 def _upsample(x: jax.Array) -> jax.Array:
@@ -140,11 +179,12 @@ def _strided(mirrored: jax.Array, x: jax.Array) -> jax.Array:
 
 def _phased(pieces: Any, x: jax.Array) -> jax.Array:
     """`ops.convolve_up` as four small convolutions, one for each parity of row and column."""
-    rows = []
-    for pair in pieces:
-        even, odd = (ops.convolve(x, kernel, padding=1) for kernel in pair)
-        rows.append(_interleave(even, odd, axis=2, apart=True))
-    return _interleave(rows[0], rows[1], axis=1)
+    return _joined([[ops.convolve(x, kernel, padding=1) for kernel in pair] for pair in pieces])
+
+
+def _joined(phases: list[list[jax.Array]]) -> jax.Array:
+    upper, lower = (_interleave(even, odd, axis=2, apart=True) for even, odd in phases)
+    return _interleave(upper, lower, axis=1)
 
 
 def _interleave(even: jax.Array, odd: jax.Array, axis: int, apart: bool = False) -> jax.Array:

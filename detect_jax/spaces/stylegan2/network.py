@@ -48,13 +48,17 @@ class Stage:
 
     channels: Channels = dataclasses.field(metadata={"static": True})
     doubles: bool = dataclasses.field(metadata={"static": True})
-    convolve: kernels.Linear
+    exact: kernels.Linear
+    short: kernels.Linear | None  # on a CPU, in place of bfloat16 features
     taps: jax.Array  # [in, 3, 3, out]
     energy: jax.Array  # [in, out]: each input's squared taps
     noise: jax.Array  # [h, w, 1], times its strength
     bias: jax.Array
     rgb: RGB | None
     shortcut: jax.Array | None  # [out, the next block's out]
+
+    def convolve(self, x: jax.Array, dtype: jnp.dtype) -> jax.Array:
+        return (self.short if self.short and dtype != jnp.float32 else self.exact)(x)
 
     def total_energy(self, style: jax.Array) -> jax.Array:
         """[n, in] to [n, out]. Demodulation divides by its root."""
@@ -67,6 +71,10 @@ class Network:
     spec: GeneratorSpec = dataclasses.field(metadata={"static": True})
     constant: jax.Array
     stages: tuple[Stage, ...]
+    on_cpu: bool = dataclasses.field(metadata={"static": True})
+
+    def held(self, features: jax.Array, dtype: jnp.dtype) -> jax.Array:
+        return features if self.on_cpu else features.astype(dtype)
 
 
 class StageTrace(NamedTuple):
@@ -85,7 +93,7 @@ class Trace(NamedTuple):
 
 def build_network(spec: GeneratorSpec, weights: dict[str, Any], platform: str) -> Network:
     """On the host; the Prober moves it to its devices."""
-    space = spec.space
+    space, on_cpu = spec.space, platform == "cpu"
     spans = {n: Channels(s.start, s.stop) for n, s in zip(space.names, space.slices, strict=True)}
 
     def equalised(name: str) -> Any:
@@ -104,7 +112,8 @@ def build_network(spec: GeneratorSpec, weights: dict[str, Any], platform: str) -
             Stage(
                 channels=spans[layer.name],
                 doubles=doubles,
-                convolve=kernels.choose(kernel, layer.shape, doubles, platform),
+                exact=kernels.choose(kernel, layer.shape, doubles, platform),
+                short=kernels.choose_short(kernel, layer.shape, doubles) if on_cpu else None,
                 taps=kernel.transpose(2, 0, 1, 3).copy(),
                 energy=np.sum(kernel**2, axis=(0, 1)),
                 noise=weights[f"{prefix}.noise"][..., None] * weights[f"{prefix}.noise_strength"],
@@ -113,18 +122,18 @@ def build_network(spec: GeneratorSpec, weights: dict[str, Any], platform: str) -
                 shortcut=None if doubles else equalised(f"b{2 * int(layer.block[1:])}.shortcut"),
             )
         )
-    return Network(spec, weights["constant"], tuple(stages))
+    return Network(spec, weights["constant"], tuple(stages), on_cpu)
 
 
 def forward(network: Network, styles: jax.Array, dtype: jnp.dtype) -> Trace:
-    """Synthesises [n, channels] styles, with features held in `dtype`."""
+    """Synthesises [n, channels] styles, with products in `dtype`."""
     clamp = network.spec.clamp
     x = jnp.broadcast_to(network.constant, (len(styles), *network.constant.shape))
     image = shortcut = None
     traces = []
     for stage in network.stages:
         style = stage.channels.of(styles)
-        convolved = stage.convolve(kernels.scale_channels(x, style).astype(dtype))
+        convolved = stage.convolve(network.held(kernels.scale_channels(x, style), dtype), dtype)
         gain = lax.optimization_barrier(lax.rsqrt(stage.total_energy(style)))
         linear = kernels.scale_channels(checkpoint_name(convolved, CONVOLVED), gain)
         x = ops.activate(linear + stage.noise + stage.bias, clamp)
@@ -135,7 +144,7 @@ def forward(network: Network, styles: jax.Array, dtype: jnp.dtype) -> Trace:
         if stage.shortcut is not None:
             shortcut = x @ stage.shortcut
         if stage.rgb is not None:
-            rgb = stage.rgb.linear(x.astype(dtype), styles) + stage.rgb.bias
+            rgb = stage.rgb.linear(network.held(x, dtype), styles) + stage.rgb.bias
             image = add_to_image(image, ops.clamp(rgb, clamp))
         traces.append(StageTrace(linear, residual, rgb))
     assert image is not None

@@ -63,7 +63,8 @@ class GeneratorSpec:
     @property
     def footprint(self) -> Footprint:
         features = [4 * math.prod(layer.shape) * layer.outputs for layer in self.layers]
-        return Footprint(sum(features) * (2 if self.architecture == "resnet" else 1), max(features))
+        seed, largest = sum(features) * (2 if self.architecture == "resnet" else 1), max(features)
+        return Footprint(seed, largest, is_rounding_faster=largest >= 2**24)
 
     @property
     def layers(self) -> tuple[LayerSpec, ...]:

@@ -68,6 +68,14 @@ def test_doubling_convolution(platform, size):
     check(chosen, lambda x: doubled(x, kernel), jnp.asarray(x, jnp.bfloat16), share=2e-2)
 
 
+@pytest.mark.parametrize("doubles", [False, True])
+def test_products_in_bfloat16_on_a_cpu(doubles):
+    x, kernel = arrays(16, 8, 24, 10)
+    short = kernels.choose_short(kernel, (32, 16) if doubles else (16, 8), doubles)
+    check(short, lambda x: doubled(x, kernel) if doubles else correlate(x, kernel, 1), x, 3e-2)
+    assert jax.eval_shape(short, x).dtype == np.float32
+
+
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_plain_resampling_convolutions(monkeypatch, backend):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)

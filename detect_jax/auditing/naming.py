@@ -33,6 +33,12 @@ class Wording(NamedTuple):
             direction = "this change" if sign > 0 else "the reverse change"
         return {"description": self.description, "named_by": self.named_by, "direction": direction}
 
+    def shown_by(self, way: float) -> str | None:
+        """For the caption of an edit. Other names tell a change, which a picture may undo."""
+        if self.named_by in ("words", "channel"):
+            return self.present if way > 0 else self.absent
+        return None if way > 0 else "the reverse change"
+
 
 def worded(harness: Harness, lead: Hypothesis, is_pictured: bool, is_open: bool = False) -> Wording:
     cue = lead.candidate.cue

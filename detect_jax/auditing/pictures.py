@@ -20,7 +20,6 @@ from detect_jax.spaces.photos.sample import truths_at
 from detect_jax.suite.harness import Harness
 
 _EXAMPLES, _RARE = 4, 16
-_SIDED = ("words", "channel")  # names that say what each end of an edit shows
 
 
 def shown(harness: Harness, lead: Hypothesis, sides: Wording, folder: str) -> Row:
@@ -35,7 +34,7 @@ def shown(harness: Harness, lead: Hypothesis, sides: Wording, folder: str) -> Ro
     images, truths = path.images / np.float32(255), truths_at(hosts.truths, rows)
     frames = stored_frames(harness, images, folder, truths)
     deltas = (path.deltas[:, 0] + 0.0).tolist()
-    shows = (sides.present if way[0] > 0 else sides.absent) if sides.named_by in _SIDED else None
+    shows = sides.shown_by(way[0])
     return frames | {"example": frames["frames"][-1], "frame_deltas": deltas, "edit_shows": shows}
 
 

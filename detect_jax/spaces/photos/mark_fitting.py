@@ -27,9 +27,12 @@ class Sightings(NamedTuple):
 
 
 def fitted_mark(
-    photos: np.ndarray, details: np.ndarray, seen: Sightings, taken: np.ndarray
+    photos: np.ndarray, details: np.ndarray, seen: Sightings, taken: np.ndarray, rejected: np.ndarray
 ) -> Marks | None:
-    """The mark around the patches that were `seen`, if photos either clearly have it or not."""
+    """The mark around the patches that were `seen`, if photos either clearly have it or not.
+
+    Where it lies is added to `taken` [n, h, w], or to `rejected` if they do not.
+    """
     shape = np.array(photos.shape[1:3])
     anchor = shape // 2 - shape // 8
     for _ in range(2):  # the second time, from all the photos that have it
@@ -46,8 +49,9 @@ def fitted_mark(
             return None
         seen = Sightings(rows, places[rows] - corner + anchor)
     sightings = Sightings(rows, places[rows])
-    take(taken, sightings, support.shape)
-    if split.separation < _SEPARATED or split.threshold <= 0:
+    is_clear = split.separation >= _SEPARATED and split.threshold > 0
+    take(taken if is_clear else rejected, sightings, support.shape)
+    if not is_clear:
         return None
     opacity, ink = (_on_canvas(each, shape) for each in _matte(photos, sightings, support))
     drawn = sightings.place[np.arange(_PLACES) % len(rows)].astype(np.int32)

@@ -1,5 +1,6 @@
 """Finds the patches that recur in many photos, and has a mark fitted around each."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import jax
@@ -33,11 +34,18 @@ def learn_marks(photos: np.ndarray, count: int, rim: int = 0) -> Marks | None:
         taken[:] = True
         taken[:, rim + 4 : -rim - 4, rim + 4 : -rim - 4] = False
         details[taken] = 0
-    for tried, seen in enumerate(_recurring(photos, details, taken), start=1):
-        if mark := fitted_mark(photos, details, seen, taken):
+    # A mark may lie within something that is none, such as the object. So that is searched too,
+    # with failures of its own.
+    rejected, failures = np.zeros_like(taken), Counter[bool]()
+    for seen in _recurring(photos, details, taken):
+        is_within = bool(rejected[seen.photo, *seen.place.T].mean() >= 0.5)
+        if mark := fitted_mark(photos, details, seen, taken, rejected):
             found.append(mark)
-        if len(found) == count or tried - len(found) == _FAILURES:
+        failures[is_within] += mark is None
+        if len(found) == count or failures[False] == _FAILURES:
             break
+        if failures[True] >= _FAILURES:
+            taken |= rejected
     return jax.tree.map(lambda *each: np.stack(each), *found) if found else None
 
 

@@ -17,7 +17,9 @@ def shrunk(images: np.ndarray, side: int) -> np.ndarray:
     """[n, h, w, c] by a whole factor, to no less than `side`."""
     factor = max(min(images.shape[1:3]) // side, 1)
     whole = images[:, : images.shape[1] // factor * factor, : images.shape[2] // factor * factor]
-    return einops.reduce(whole, "n (h y) (w x) c -> n h w c", "mean", y=factor, x=factor)
+    # Whole rows first, which NumPy vectorises.
+    rows = einops.reduce(whole, "n (h y) w c -> n h w c", "mean", y=factor)
+    return einops.reduce(rows, "n h (w x) c -> n h w c", "mean", x=factor)
 
 
 def intact(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -14,12 +14,21 @@ from detect_jax.data import pictures
 
 
 def to_bytes(images: np.ndarray) -> np.ndarray:
-    return np.round(np.clip(np.nan_to_num(images), 0, 1) * 255).astype(np.uint8)
+    return _levels(images).astype(np.uint8)
 
 
 def as_saved(images: np.ndarray) -> np.ndarray:
     """The pixels that anyone will read from the images' files."""
-    return to_bytes(images) / np.float32(255)
+    levels = _levels(images).astype(np.float32, copy=False)
+    return np.divide(levels, 255, out=levels)
+
+
+def _levels(images: np.ndarray) -> np.ndarray:
+    """Whole numbers up to 255, with 0 for NaN. In place: at 1024 px, fresh memory costs most."""
+    levels = np.fmax(images, 0.0)
+    np.minimum(levels, 1, out=levels)
+    levels *= 255
+    return np.rint(levels, out=levels)
 
 
 def pixel_hash(image: np.ndarray) -> bytes:

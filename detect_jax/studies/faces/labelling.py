@@ -8,6 +8,7 @@ from PIL import Image
 
 from detect_jax.core import files
 from detect_jax.core.batches import slices
+from detect_jax.core.prefetching import prefetching
 from detect_jax.core.progress import progress_bar
 from detect_jax.data import png
 from detect_jax.engine.whole_images import whole_images
@@ -59,16 +60,22 @@ def labelled_faces(space: EditSpace, embedder: Embedder, folder: Path, count: in
     """Those of `count` faces that SigLIP is sure of. What `folder` holds is not drawn again."""
     numbers, render = FIRST_SEED + np.arange(count), whole_images(space)
     paths = np.array([folder / f"{number}.png" for number in numbers])
-    with progress_bar("Drawing and labelling faces", count) as advance:
-        for part in slices(count, _AT_ONCE):
-            if not all(path.exists() for path in paths[part]):
-                for path, image in zip(
-                    paths[part], render(space.styles(numbers[part])), strict=True
-                ):
-                    small = png.to_picture(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
-                    with files.atomic(path) as scratch:
-                        small.save(scratch, "PNG")
-            embedder.images(png.read_all(list(paths[part])))  # which it keeps
-            advance(part.stop - part.start)
+    parts = list(slices(count, _AT_ONCE))
+
+    def drawn(place: int) -> np.ndarray:
+        part = parts[place]
+        if not all(path.exists() for path in paths[part]):
+            for path, image in zip(paths[part], render(space.styles(numbers[part])), strict=True):
+                small = png.to_picture(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+                with files.atomic(path) as scratch:
+                    small.save(scratch, "PNG")
+        return png.read_all(list(paths[part]))
+
+    with (
+        progress_bar("Drawing and labelling faces", count) as advance,
+        prefetching(drawn, len(parts)) as read,
+    ):
+        for place in range(len(parts)):
+            advance(len(embedder.images(read(place))))  # which it keeps
     glasses, smile = attribute_logits(embedder, list(paths)).values()
     return Faces(paths, glasses > 0, smile > 0).rows(np.minimum(abs(glasses), abs(smile)) >= SURE)

@@ -15,7 +15,7 @@ from detect_jax.studies.faces import classifiers
 from detect_jax.studies.faces.config import begin_with_faces, detect_settings
 from detect_jax.studies.faces.page import accuracy_table
 
-_FIRST_SEEDS = (200, 300)
+_FIRST_SEEDS = (400, 500)
 
 
 def main(workdir: str) -> None:

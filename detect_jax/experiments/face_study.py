@@ -34,10 +34,10 @@ closing_lines = outline.closing_with(study_finding)
 def defaults() -> dict[str, Any]:
     """Sized for two cores. The paper has 88 and 50 seeds, all layers, and 100 x 150 for Mimicry."""
     return face_sections() | {
-        "seeds": 24,
-        "planted_seeds": 12,
+        "seeds": 32,
+        "planted_seeds": 24,
         "table1": {"seeds": 2, "layers": "b8.conv1"},
-        "table2": {"seeds": 5, "population": 20, "generations": 6},
+        "table2": {"seeds": 8, "population": 20, "generations": 6},
         "spray_images": 200,
         "repair_epochs": 20,
         "answers": placeholder(str),
@@ -58,13 +58,14 @@ def run(config: ConfigDict, store: RunStore) -> dict[str, Any]:
     def detect(name: str, model: str, changes: dict[str, Any]) -> RunStore:
         return finished(store, name, detect_settings(config, models[model], paper=True) | changes)
 
+    def audit(name: str) -> RunStore:
+        settings = detect_settings(config, models[name], paper=False) | {"finding_only": True}
+        return finished(store, f"{name}-audit", settings)
+
     mining = {"oracles": "confidence"}
     changes = {"fair": {}, "frozen": mining, "planted": {"seeds": config.planted_seeds}}
     runs = {name: detect(name, name, changes[name]) for name in models}
-    audits = {
-        name: finished(store, f"{name}-audit", detect_settings(config, model, paper=False))
-        for name, model in models.items()
-    }
+    audits = {name: audit(name) for name in models}
     few = {"seeds": config.table1.seeds, "screening.layers": config.table1.layers, **mining}
     few |= {"judge": {"kind": "none"}, "screening.top_k": Screening.top_k}
     screened = {

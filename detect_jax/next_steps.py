@@ -34,6 +34,9 @@ def _step(store: RunStore, experiment: str, arguments: list[str]) -> Step | None
     if experiment == "train_classifier":
         made = {"system.model": f"{here}/classifier", **_data(stored)}
         return "test it", _command("detect", f"{here}-test", made)
+    if experiment == "example":
+        made = {"data.path": f"{here}/photos", "system.model": f"{here}/classifier"}
+        return "audit it", _command("detect", "out", made)
     if experiment == "train_generator":
         made = {"generator.path": f"{here}/generator", "system.model": "MODEL.onnx"}
         return "test a model with it", _command("detect", f"{here}-test", made)

@@ -30,6 +30,7 @@ EXPERIMENTS = {
     "diff": "experiments.diff",
     "dlfuzz": "methods.dlfuzz.experiment",
     "evaluate_judge": "experiments.evaluate_judge",
+    "example": "experiments.example",
     "face_study": "experiments.face_study",
     "faces": "experiments.faces",
     "mimicry": "methods.mimicry.experiment",

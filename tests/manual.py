@@ -1,6 +1,7 @@
 """Reads the manual's Markdown: its links, its headings' anchors and its blocks of code."""
 
 import re
+import shlex
 
 from tests import needs
 
@@ -12,6 +13,15 @@ _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 def blocks(page):
     """Each one's language and text."""
     return _FENCE.findall(page.read_text())
+
+
+def commands(text):
+    """The arguments of each `detect-jax`, and the exit status that its comment promises."""
+    for line in text.replace("\\\n", " ").splitlines():
+        program, *arguments = shlex.split(line, comments=True) or [""]
+        if program == "detect-jax":
+            promised = re.search(r"#.*exits with (\d+)", line)
+            yield arguments, int(promised[1]) if promised else 0
 
 
 def _prose(page):

@@ -15,6 +15,7 @@ from detect_jax.auditing import image_scores
 from detect_jax.core import devices, hosts
 from detect_jax.encoders import dinov2, siglip
 from detect_jax.methods.detect import experiment, mining
+from detect_jax.repair import tuning
 from tests import toys
 
 
@@ -36,6 +37,19 @@ def audit(workdir, **changes):
         dj.run(settings | changes, workdir)
 
 
+def repair(home):
+    from tests import bars
+    from tests.repair import cued
+
+    home.mkdir()
+    settings = {"data.path": bars.write(home / "photos", *bars.photos()[:2]), "finding_only": True}
+    settings["channels"] = {"components": 6, "marks": 0, "operators": False, "geometry": False}
+    model = cued.write_onnx(home / "m.onnx", one_logit=True)
+    dj.run(settings | {"system.model": model}, home / "suite")
+    quick = {"steps": 100, "retest_seeds": 0}
+    return dj.run({"experiment": "repair", "suite": home / "suite", **quick}, home / "fix")
+
+
 def audit_as_one_host(workdir, port, index):
     section = {"coordinator": f"127.0.0.1:{port}", "count": 2, "index": int(index)}
     hosts.connect(**section)
@@ -51,13 +65,23 @@ def on_four_devices(workdir, bars):
 
     def watched(program, *arguments):
         result = run(program, *arguments)
-        spread.add((program.__name__, len(jax.tree.leaves(result)[0].sharding.device_set)))
+        name = getattr(program, "__name__", type(program).__name__)
+        spread.add((name, len(jax.tree.leaves(result)[0].sharding.device_set)))
         return result
 
     with mock.patch.object(devices, "run", watched):
         audit(Path(workdir, "audit"))
-    assert {name for name, _ in spread} >= {"__call__", "_blended", "_measures", "_moves"}
+    assert {name for name, _ in spread} >= {"_answer", "_blended", "_measures", "_moves"}
     assert {count for _, count in spread} == {4}, spread
+    by_row, batches = devices.by_row, set()
+
+    def noted(rows):
+        batches.add(len((placed := by_row(rows)).sharding.device_set))
+        return placed
+
+    with mock.patch.object(tuning, "devices", mock.Mock(wraps=devices, by_row=noted)):
+        repair(Path(workdir, "cued"))
+    assert batches == {4}
     dj.run(classifier_config(bars), Path(workdir, "classifier"))
     dj.run(gan_config(bars, 16), Path(workdir, "gan"))
 

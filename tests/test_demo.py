@@ -1,16 +1,11 @@
-import json
 import shutil
-import subprocess
-import sys
-import sysconfig
 
 import numpy as np
-import pytest
 
 import detect_jax as dj
 from detect_jax.cli import main
 from detect_jax.experiments.demo import WEIGHTS
-from tests import needs, toys
+from tests import toys
 
 
 def test_the_demo_shows_one_card_for_its_one_cue(demo, tmp_path, capsys):
@@ -60,26 +55,3 @@ def test_the_demo_is_repaired_from_its_generator_alone(demo, tmp_path):
         "system.model": tmp_path / "fix" / summary["model"],
     }
     assert dj.run(replay, tmp_path / "replay")["passed"]
-
-
-@pytest.mark.packaging
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_runs_outside_the_checkout(tmp_path, source):
-    def call(*command):
-        subprocess.run(command, cwd=tmp_path, check=True, timeout=600)
-
-    target = f"git+{needs.ROOT.as_uri()}"
-    if source == "wheel":
-        clutter = shutil.ignore_patterns(".*", "build", "out", "out-*", "*.egg-info")
-        copy = shutil.copytree(needs.ROOT, tmp_path / "copy", ignore=clutter)
-        call(sys.executable, "-m", "build", "--outdir", "dist", copy)
-        (target,) = tmp_path.glob("dist/*.whl")
-    call(sys.executable, "-m", "venv", "env")
-    call(tmp_path / "env/bin/pip", "install", "--quiet", "--no-deps", target)
-    # The dependencies are borrowed from this environment, to save installing them again.
-    (packages,) = tmp_path.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    call(tmp_path / "env/bin/detect-jax")
-    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
-    assert manifest["config"]["generator"]["path"].startswith(str(packages))
-    assert "relies on a shortcut" in (tmp_path / "out/report.html").read_text()

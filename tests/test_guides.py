@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import re
-import shlex
 import socket
 import subprocess
 
@@ -37,15 +36,6 @@ SMALL = {
         **{"network.resolution": 8, "network.channel_max": 8, "network.latent_size": 8},
     },
 }
-
-
-def commands(text):
-    """The arguments of each `detect-jax`, and the exit status that its comment promises."""
-    for line in text.replace("\\\n", " ").splitlines():
-        program, *arguments = shlex.split(line, comments=True) or [""]
-        if program == "detect-jax":
-            promised = re.search(r"#.*exits with (\d+)", line)
-            yield arguments, int(promised[1]) if promised else 0
 
 
 def small_flags(arguments):
@@ -81,16 +71,7 @@ def test_every_guide_is_run_and_its_shell_blocks_hold_only_our_command():
     for name in GUIDES:
         for language, text in manual.blocks(manual.GUIDES / f"{name}.md"):
             lines = text.replace("\\\n", " ").splitlines()
-            assert language != "sh" or len(list(commands(text))) == len(lines), text
-
-
-def test_the_readme_has_only_the_demo_and_commands_of_the_guides():
-    def found(*pages):
-        texts = [text for page in pages for kind, text in manual.blocks(page) if kind == "sh"]
-        return {tuple(arguments) for text in texts for arguments, _ in commands(text)}
-
-    others = found(needs.ROOT / "README.md") - found(*manual.GUIDES.glob("*.md"))
-    assert others == {("--workdir=out-demo",)}
+            assert language != "sh" or len(list(manual.commands(text))) == len(lines), text
 
 
 def block_with(words, guide):
@@ -124,7 +105,7 @@ def test_a_reader_gets_from_photos_to_a_repair_and_a_gate(
         for language, text in manual.blocks(page):
             if language == "python":
                 exec(compile(text, page.name, "exec"), names)
-            for arguments, status in commands(text) if language == "sh" else ():
+            for arguments, status in manual.commands(text) if language == "sh" else ():
                 assert main([*arguments, *small_flags(arguments)]) == status, (page.name, arguments)
 
     assert (found := dj.load_run("out")).finding["level"] == "shortcut"

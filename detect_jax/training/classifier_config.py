@@ -6,7 +6,13 @@ import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
-from detect_jax.checkpoints.classifiers import StoredClassifier, replace_head
+from detect_jax.checkpoints.classifiers import (
+    StoredClassifier,
+    load_classifier,
+    model_path,
+    replace_head,
+)
+from detect_jax.checkpoints.ports.family import IMAGENET
 from detect_jax.core.errors import InputError, require_positive
 from detect_jax.core.tasks import Binary, Multiclass
 from detect_jax.core.words import listed
@@ -53,6 +59,16 @@ def classifier_from(
         logger.warning("The data's classes are not the model's, so it gets a new head.")
         replace_head(start.model, outputs, rngs)
     return start._replace(class_names=labels.names)
+
+
+def binary_from(name: str, size: int) -> StoredClassifier:
+    """A pretrained network with a new head of one logit, for whole images of that size."""
+    hub = load_classifier(model_path(name))
+    if not hasattr(hub.model, "head"):
+        raise InputError(f"{name} is a detector; give a classifier in `resnet`.")
+    replace_head(hub.model, 1, nnx.Rngs(0))
+    usual = {key: value for key, value in hub.preprocess.items() if key in IMAGENET}
+    return StoredClassifier(hub.model, {"size": size, "channels": 3, "resize": "bicubic"} | usual)
 
 
 def in_the_heads_order(dataset: Dataset, start: StoredClassifier, batch_size: int) -> Dataset:

@@ -53,6 +53,9 @@ def test_four_devices(alone, audited, tmp_path):
     needs.finished(needs.start_python(*arguments, JAX_NUM_CPU_DEVICES="4"))
     toys.assert_same_cases(toys.rows(tmp_path / "detect"), alone)
     assert_same_audit(tmp_path / "audit", audited)
+    spread, single = dj.load_run(tmp_path / "cued/fix").summary, scale_worker.repair(tmp_path / "1")
+    assert (spread["outcome"], spread["recipe"]) == ("repaired", single["recipe"])
+    assert spread["after"]["worst_group"] == pytest.approx(single["after"]["worst_group"], abs=0.05)
     for name, config, loss in [
         ("classifier", classifier_config(bars), "loss"),
         ("gan", gan_config(bars, 16), "discriminator_loss"),

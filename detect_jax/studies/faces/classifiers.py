@@ -14,9 +14,7 @@ from detect_jax import registry
 from detect_jax.checkpoints import native
 from detect_jax.checkpoints.classifiers import (
     StoredClassifier,
-    load_classifier,
     model_path,
-    replace_head,
     save_classifier,
 )
 from detect_jax.checkpoints.ports.family import IMAGENET
@@ -32,6 +30,7 @@ from detect_jax.studies.faces.dinov2 import read_backbone
 from detect_jax.studies.faces.labelling import Faces
 from detect_jax.systems.loading import load_system, system_of
 from detect_jax.training.arrays import fit
+from detect_jax.training.classifier_config import binary_from
 from detect_jax.training.loop import Hyperparameters, cosine_decay
 
 CLASSIFIERS = {
@@ -96,12 +95,7 @@ def trained(store: RunStore, config: ConfigDict, name: str, pool: Faces) -> Path
         if not native.exists(folder := store.path / "frozen"):
             save_classifier(_head_on_backbone(config, faces), folder)
         return folder
-    hub, start = load_classifier(model_path(config.resnet)), store.path / "pretrained"
-    if not hasattr(hub.model, "head"):
-        raise InputError(f"{config.resnet} is a detector; give a classifier in `resnet`.")
-    replace_head(hub.model, 1, nnx.Rngs(0))
-    usual = {key: value for key, value in hub.preprocess.items() if key in IMAGENET}
-    save_classifier(StoredClassifier(hub.model, _resized(config.size) | usual), start)
+    save_classifier(binary_from(config.resnet, config.size), start := store.path / "pretrained")
     settings = {
         "experiment": "train_classifier",
         "data": data_section(store, name, faces),
@@ -128,10 +122,6 @@ def accuracy_by_group(model: Path, faces: Faces) -> dict[str, Any]:
     }
 
 
-def _resized(size: int) -> dict[str, Any]:
-    return {"size": size, "channels": 3, "resize": "bicubic"}
-
-
 def _head_on_backbone(config: ConfigDict, faces: Faces) -> StoredClassifier:
     """The backbone is frozen, so its features are computed once."""
     spec, backbone = read_backbone(model_path(config.backbone), config.size)
@@ -140,7 +130,8 @@ def _head_on_backbone(config: ConfigDict, faces: Faces) -> StoredClassifier:
     def classifier(hidden: tuple[int, ...], weights: dict[str, np.ndarray]) -> StoredClassifier:
         whole = dataclasses.replace(spec, hidden=hidden, outputs=1)
         model = with_weights(lambda: ViT(whole, nnx.Rngs(0)), backbone | weights)
-        return StoredClassifier(model, _resized(spec.size) | IMAGENET, CLASS_NAMES)
+        steps = {"size": spec.size, "channels": 3, "resize": "bicubic"} | IMAGENET
+        return StoredClassifier(model, steps, CLASS_NAMES)
 
     bare = system_of(
         classifier((), {"head.kernel": np.zeros((spec.width, 1)), "head.bias": np.zeros(1)})

@@ -16,7 +16,7 @@ from detect_jax.systems.resize import resize
 _SAMPLED, _REFINED, _PLANNED = 20, 48, 32  # sides at which the steps work
 _COLOUR = np.array([1 / 0.09, 1 / 0.025, 1 / 0.025], np.float32)  # a shadow changes only luma
 _REACH = 0.3  # of half a side: how far a colour speaks for its region
-_ROUNDS = 3
+_ROUNDS, _STRIPS = 3, 12
 # Sideways first, since a scene is much the same at one height.
 _SHIFTS = np.array(list(itertools.product((0, -3, 3, -7, 7, -12, 12), range(-20, 21, 4))))
 
@@ -34,15 +34,24 @@ def mask_of(photo: jax.Array, shares: jax.Array) -> jax.Array:
         return looks.reshape(side * side, -1), jax.scipy.special.logit(prior)
 
     def kernel(looks: jax.Array) -> jax.Array:
-        # Less each row's own square, which the softmax ignores.
-        return jax.nn.softmax(looks @ samples.T - jnp.square(samples).sum(axis=1) / 2)
+        """[samples, pixels]."""
+        # Less each pixel's own square, which cancels in `odds`.
+        logits = samples @ looks.T - jnp.square(samples).sum(axis=1, keepdims=True) / 2
+        # Weights in the subnormal range are slow, and count for nothing.
+        return jnp.exp(jnp.maximum(logits - logits.max(axis=0), -30))
+
+    def odds(prior: jax.Array, weights: jax.Array) -> jax.Array:
+        inside, total = jnp.stack([belief, jnp.ones_like(belief)]) @ weights
+        return prior + 4 * (2 * inside / total - 1)
 
     (samples, prior), (pixels, fine_prior) = at(_SAMPLED), at(_REFINED)
     belief, near = jax.nn.sigmoid(prior), kernel(samples)
     for _ in range(_ROUNDS):
-        belief = jax.nn.sigmoid(prior + 4 * (2 * near @ belief - 1))
-    odds = (fine_prior + 4 * (2 * kernel(pixels) @ belief - 1)).reshape(_REFINED, _REFINED, 1)
-    return jax.nn.sigmoid(3 * _resized(blurred(odds, 0.6), photo.shape[:2]))
+        belief = jax.nn.sigmoid(odds(prior, near))
+    # In strips, whose kernels stay in the cache.
+    strips = jax.tree.map(lambda x: x.reshape(_STRIPS, -1, *x.shape[1:]), (fine_prior, pixels))
+    fine = jax.lax.map(lambda x: odds(x[0], kernel(x[1])), strips).reshape(_REFINED, _REFINED, 1)
+    return jax.nn.sigmoid(3 * _resized(blurred(fine, 0.6), photo.shape[:2]))
 
 
 def widened(shares: jax.Array, size: tuple[int, ...]) -> jax.Array:
@@ -56,7 +65,7 @@ def filled(photo: jax.Array, hole: jax.Array, usable: jax.Array) -> jax.Array:
     """With the `hole` copied from where the photo is `usable`, in a few large pieces."""
     out, scale = photo, np.array(photo.shape[:2]) / _PLANNED
     small = _resized(usable, (_PLANNED, _PLANNED))
-    offers = jnp.stack([shifted(small, each) for each in _SHIFTS])
+    offers = jax.vmap(shifted, (None, 0))(small, _SHIFTS)
     cost = 1 + np.abs(_SHIFTS) @ (0.1, 0.01)
     for _ in range(_ROUNDS):
         gains = jnp.tensordot(offers, _resized(hole, (_PLANNED, _PLANNED)), 3) / cost

@@ -1,12 +1,14 @@
 """Runs a program on the rows of a batch, dealt out to all of this process's devices."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from detect_jax.core.batches import map_in_batches
@@ -48,17 +50,39 @@ def by_row(rows: Any) -> Any:
 
 def run(program: Program, shared: Any, *rows: Any) -> Any:
     """In full float32. Each device runs the very program that one alone would run on its share."""
-    compiled = tuned_jit(_on_each, jax.default_backend(), static_argnums=(0, 1))
     with jax.default_matmul_precision("highest"):
-        return compiled(program, mesh() if count() > 1 else None, shared, *map(by_row, rows))
+        return _compiled()(program, mesh() if count() > 1 else None, shared, *map(by_row, rows))
 
 
 def map_rows(program: Program, shared: Any, size: int, *arrays: Any) -> Any:
     """`run`, on `size` rows at a time on each device."""
     # A CPU's cores wait for each other after every operation. A second batch fills those gaps.
-    streams = 2 if jax.default_backend() == "cpu" and count() == 1 else 1
-    on_batch = functools.partial(run, program, everywhere(shared))
+    overlaps = jax.default_backend() == "cpu" and count() == 1 and len(arrays[0]) > size
+    shared = everywhere(shared)
+    streams = 2 if overlaps and not _loops_in_bfloat16(program, shared, size, arrays) else 1
+    on_batch = functools.partial(run, program, shared)
     return map_in_batches(on_batch, size * count(), *arrays, streams=streams)
+
+
+def _loops_in_bfloat16(program: Program, shared: Any, size: int, arrays: Sequence[Any]) -> bool:
+    """Such a program has given wrong results when XLA ran it twice at once on a CPU."""
+
+    def within(jaxpr: Jaxpr, is_looped: bool) -> bool:
+        for step in jaxpr.eqns:
+            if is_looped and any(getattr(x.aval, "dtype", 0) == jnp.bfloat16 for x in step.invars):
+                return True
+            loops = is_looped or step.primitive.name in ("scan", "while")
+            if any(within(inner, loops) for inner in jaxprs_in_params(step.params)):
+                return True
+        return False
+
+    with jax.default_matmul_precision("highest"):  # the call then finds this trace
+        traced = _compiled().trace(program, None, shared, *(np.asarray(x[:size]) for x in arrays))
+    return within(traced.jaxpr.jaxpr, False)
+
+
+def _compiled() -> Any:
+    return tuned_jit(_on_each, jax.default_backend(), static_argnums=(0, 1))
 
 
 def _on_each(program: Program, devices: Mesh | None, shared: Any, *rows: Any) -> Any:

@@ -9,6 +9,7 @@ from detect_jax.data import class_map, model_classes
 from detect_jax.data.dataset import class_labels
 from detect_jax.data.sources import open_dataset
 from detect_jax.data.task_labels import best_match, matched_labels, rows_to_check
+from tests import needs
 from tests.data.test_layout import classes_of, write
 from tests.data.test_task_labels import logits, matched
 
@@ -39,6 +40,7 @@ def test_a_few_folders_by_name_synonym_number_or_wordnet_id(wordnet):
 
 @pytest.mark.torch
 def test_timm_gives_the_wordnet_ids():
+    needs.module("timm")
     assert model_classes.classes_for(["n02123045", "n01440764"], (), 1001) == [[282], [1]]
 
 

@@ -5,7 +5,6 @@ python -m benchmarks.audit_speed DATA WORKDIR [PART ...]
 DATA is that of `benchmarks.real`. The parts are sweeps, more_photos and larger_photos.
 """
 
-import os
 import shutil
 import sys
 import time
@@ -13,13 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 import detect_jax as dj
 from benchmarks.audit_speed import material
+from benchmarks.audit_speed.peer import in_onnxruntime
 from benchmarks.commands import launched
 from benchmarks.real.networks import NETWORKS
-from benchmarks.real.pictures import SIDE
 from benchmarks.workers import describe_machine, in_fresh_process
 
 _PHOTOS, _LARGE_SIDE, _MOST_TESTED = 2000, 512, 3000
@@ -36,7 +34,7 @@ def sweeps(data: Path, folder: Path) -> Iterator[str]:
         ends = [(workdir / row["workdir"] / "report.html").stat().st_mtime for row in rows]
         further = (ends[-1] - ends[0]) / (len(rows) - 1)
         queries = np.mean([row["queries"] for row in rows[1:]])
-        peer = queries * in_fresh_process(_in_onnxruntime, models[-1])
+        peer = queries * in_fresh_process(in_onnxruntime, models[-1])
         yield (
             f"{kind}: {cost}. The first model {ends[0] - started:.0f} s; a further one "
             f"{further:.1f} s for {queries:.0f} queries, {further / peer:.2f}x onnxruntime's "
@@ -66,21 +64,6 @@ def _cold_audit(workdir: Path, model: Path, settings: dict) -> str:
     run = dj.load_run(workdir)
     read, shape = (run.summary["dataset"][key] for key in ("read", "shape"))
     return f"{cost}; {read} tested at {shape}, {len(run.image_scores)} scored; {run.finding.level}"
-
-
-def _in_onnxruntime(model: Path) -> float:
-    """Seconds an image, at its best batch size, with the images ready in memory."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(model, options)
-    images = np.random.default_rng(0).random((256, 3, SIDE, SIDE), np.float32)
-    rounds = []
-    for size in (1, 4, 16, 64) * 2:
-        started = time.perf_counter()
-        for batch in np.split(images, len(images) // size):
-            session.run(None, {"images": batch})
-        rounds.append((time.perf_counter() - started) / len(images))
-    return min(rounds)
 
 
 def _emptied(folder: Path) -> Path:

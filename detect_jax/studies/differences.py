@@ -81,12 +81,12 @@ def _spurious(run: _Run, other: _Run) -> Iterator[tuple[Row, Sighting, Sighting 
 
 
 def _counterpart(run: _Run, feature: Row, other: _Run) -> Sighting | None:
-    """The same channels, if the other run has them. A photo channel's own name also matches."""
+    """The same channels, if the other run has them. Otherwise the feature of the same name."""
     space = _space(run.record, feature["source"])
     if space and space == _space(other.record, feature["source"]):
         return _sighting(other, feature)
-    for each in other.record.features if feature["named_by"] == "channel" else ():
-        if (each["named_by"], each["description"]) == ("channel", feature["description"]):
+    for each in other.record.features if feature["named_by"] in ("channel", "words") else ():
+        if all(each[key] == feature[key] for key in ("named_by", "description")):
             return _sighting(other, each)
     return None
 

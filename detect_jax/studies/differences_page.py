@@ -17,7 +17,7 @@ _MEANINGS = {
     "new": "Spurious now. The earlier run cleared it.",
     "remains": "Spurious in both runs.",
     "weaker": "Still spurious, but at most half as strong.",
-    "unclear": "The other run lacks these channels, or leaves them open.",
+    "unclear": "The other run lacks this feature, or leaves it open.",
     "fixed": "No longer spurious: its effect is below the threshold.",
 }
 

@@ -44,6 +44,10 @@ def test_a_sweep_shares_its_work_and_shows_when_a_shortcut_came_in(tmp_path, mon
     assert toys.rows(last, "features") == toys.rows(tmp_path / "alone", "features")
     assert summary["runs"][2]["queries"] == alone["queries"]
 
+    pair = [out / row["workdir"] for row in summary["runs"][1:]]
+    changed = dj.run({"experiment": "diff", "runs": pair}, tmp_path / "diff")["comparisons"][0]
+    assert [row["status"] for row in changed["features"]] == ["remains"]
+
     (table,) = summary["tables"]
     cells = table["features"][0]["cells"]
     assert table["leans_least"] == 0 and "a forest" in table["features"][0]["description"]

@@ -27,7 +27,11 @@ class Sightings(NamedTuple):
 
 
 def fitted_mark(
-    photos: np.ndarray, details: np.ndarray, seen: Sightings, taken: np.ndarray, rejected: np.ndarray
+    photos: np.ndarray,
+    details: np.ndarray,
+    seen: Sightings,
+    taken: np.ndarray,
+    rejected: np.ndarray,
 ) -> Marks | None:
     """The mark around the patches that were `seen`, if photos either clearly have it or not.
 

@@ -3,6 +3,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import jax
 import pytest
 
 import detect_jax as dj
@@ -17,10 +18,18 @@ def pytest_configure(config):
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ["DETECT_JAX_FEATURE_CACHE"] = os.environ["JAX_COMPILATION_CACHE_DIR"] + "/features"
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
+    if config.getoption("numprocesses", None):  # idle BLAS threads would spin on the others' cores
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _few_programs():
+    """Each compiled program holds memory maps, and Linux allows a process 65,530."""
+    yield
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_text().count("\n") > 40_000:
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,11 @@ def module(name):
     return importlib.import_module(name)
 
 
+def first_is_quick(values):
+    """As parameters, of which all but the first run with the slow tests."""
+    return [values[0], *(pytest.param(each, marks=pytest.mark.slow) for each in values[1:])]
+
+
 def start_python(*arguments, **environment):
     """Another Python in the checkout, on the CPU, with its output piped."""
     return subprocess.Popen(

@@ -86,6 +86,7 @@ def test_every_config_loads_and_lists_its_settings(name, capsys):
     assert listed == overrides.settings_in(dj.default_config(name)).keys() - {"experiment"}
 
 
+@pytest.mark.slow
 def test_a_sweep_shares_compilation_and_compares_its_runs(tmp_path):
     alone = dj.run(toys.config(), tmp_path / "alone")
     dj.run(toys.config(screening={"method": "finite_difference"}), tmp_path / "warm")
@@ -131,6 +132,7 @@ def test_the_papers_configs_ask_for_weights_and_say_where_they_are(path, tmp_pat
     assert "Generator: https://" in path.read_text()
 
 
+@pytest.mark.slow
 def test_jax_leaves_gpu_memory_to_pytorch(tmp_path, monkeypatch):
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE")
     script = (

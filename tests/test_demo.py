@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pytest
 
 import detect_jax as dj
 from detect_jax.cli import main
@@ -43,6 +44,7 @@ def test_the_clean_model_is_not_accused_and_a_generator_alone_does_not_clear_it(
     assert replayed(demo, "clean")["passed"] and not replayed(demo, "biased")["passed"]
 
 
+@pytest.mark.slow
 def test_the_demo_is_repaired_from_its_generator_alone(demo, tmp_path):
     settings = {"experiment": "repair", "suite": demo, "retest_seeds": 0, "steps": 100}
     summary = dj.run(settings, tmp_path / "fix")

@@ -83,6 +83,7 @@ def test_a_generator_alone_names_the_shortcut_and_spares_a_fair_model(stand_ins,
     assert audited(tmp_path / "fair", balls.model(), **judge).finding.level == "unsure"
 
 
+@pytest.mark.slow
 def test_an_attribute_of_the_photos_is_confirmed_by_its_edit(stand_ins, tmp_path):
     data = {"data.path": balls.photos("attribute")[:2]}
     run = audited(tmp_path / "biased", balls.model(attribute=3), **data)

@@ -72,6 +72,7 @@ def test_words_get_each_of_the_three_answers_with_their_best_matches(tmp_path):
     assert "“a bicycle”: not found in these photos." in run.finding.details
 
 
+@pytest.mark.slow
 def test_given_masks_find_what_learned_ones_do_and_need_no_encoder(tmp_path):
     images, labels, _ = balls.photos("scene")
     given = {"masks": balls.masks(images)}
@@ -129,6 +130,7 @@ def test_one_subjects_photos_share_a_split_and_count_once(tmp_path):
         audit(tmp_path / "one", balls.model(), (images, labels), subjects=labels)
 
 
+@pytest.mark.slow
 def test_a_job_and_a_test_fail_on_the_level_that_they_name(tmp_path, capsys):
     images, labels, has = balls.photos("scene")
     folder = bars.write(tmp_path / "photos", images, labels, balls.NAMES)

@@ -52,6 +52,7 @@ def annotated(folder, kind):
     return {"data.path": folder} | ({"data.masks": folder / "masks"} if kind == "masks" else {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "network"), [("yolo", _detector), ("coco", _detector), ("masks", _segmenter)]
 )
@@ -132,6 +133,7 @@ def test_a_regression_that_leans_on_the_scene_is_accused_and_one_that_only_goes_
         dj.audit(clean, (data[0], 10 * data[1]), tmp_path / "units", **given)
 
 
+@pytest.mark.slow
 def test_a_regression_that_knows_its_photos_by_heart_is_accused_in_their_mirror_images(tmp_path):
     ((images, radius), masks), given = radii(), {"kind": "regression", "settings": balls.QUICK}
     known = dict(zip(map(bytes, images), radius, strict=True))

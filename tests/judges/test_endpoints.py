@@ -126,6 +126,7 @@ def test_unreadable_replies_stop_at_once_and_are_asked_again(tmp_path, count, te
     assert len(bad) < 8 and (usage["calls"], usage["unreadable"]) == (len(bad) + count, 0)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_once_max_tokens_is_raised(tmp_path):
     def thinks_about_edits(path, body):
         if "panels" in body["messages"][0]["content"][1]["text"] and body["max_tokens"] < 100:

@@ -186,6 +186,7 @@ def test_a_pytorch_module_gets_a_state_dict_and_is_left_as_it_was(suite, tmp_pat
     assert moved == {"head.weight", "head.bias"}
 
 
+@pytest.mark.slow
 def test_a_generators_cases_are_used_alone_where_no_cue_can_be_measured(home, tmp_path):
     summary = repair(home / "suite", tmp_path, **{"data.path": home / "data.npz"})
     assert sum(summary["cases"].values()) == len(Suite.open(home / "suite").shortcut_cases)

@@ -179,6 +179,7 @@ def test_the_footprint_is_true_and_edits_lower_for_accelerators(name, platform):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mobile", "patterns"])
 def test_every_stage_of_detect_runs_on_it(name, tmp_path, monkeypatch):
     space = space_of(name)

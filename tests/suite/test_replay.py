@@ -47,6 +47,7 @@ def test_a_model_that_answers_nan_does_not_pass(home, tmp_path):
     assert summary["not_finite"] == summary["failures"] > 0 and not summary["passed"]
 
 
+@pytest.mark.slow
 def test_a_suite_of_the_reference_shortcut_passes_only_the_clean_model(reference, tmp_path):
     models, generator = reference / "classifiers", reference / "generators/trained_sleeves.pkl"
     parts = {"system__model": models / "shortcut.onnx", "judge__model": models / "judge.onnx"}

@@ -167,6 +167,7 @@ def cases_in_jax(tmp_path_factory):
     return toys.rows(folder)
 
 
+@pytest.mark.slow
 def test_finite_differences_give_the_same_cases(model, cases_in_jax, tmp_path):
     settings = toys.config(system={"model": model}, screening={"method": "finite_difference"})
     dj.run(settings, tmp_path)

@@ -18,6 +18,7 @@ def same_weights(a, b, atol=0.0):
     return all(np.allclose(x, weights_of(b)[name], 0, atol) for name, x in weights_of(a).items())
 
 
+@pytest.mark.slow
 def test_a_generator_learns_resumes_exactly_and_fine_tunes(bars, tmp_path, caplog):
     start = dj.run(gan_config(bars, 24), tmp_path / "resumed")
     summary = dj.run(gan_config(bars, 6400), tmp_path / "whole")

@@ -26,6 +26,7 @@ def backdrop_change(workdir):
     return np.abs(last - first)[:2, :2].max(), np.abs(last - first)[12:20, 13:19].mean()
 
 
+@pytest.mark.slow
 def test_steps_end_with_the_natural_range_unless_one_is_given(demo, generator, tmp_path):
     space = LatentSpace(dj.load_generator(WEIGHTS / "generator"))
     natural = space.generator.styles(np.random.default_rng(0).normal(size=(4000, 64)), 1.0)
@@ -78,6 +79,7 @@ def test_a_judge_that_fails_on_unedited_seeds_clears_nothing(tmp_path, changed, 
     assert finding["level"] == "unsure" and fault in finding["cautions"][0]
 
 
+@pytest.mark.slow
 def test_a_good_judge_is_trusted_beside_a_model_that_is_often_wrong(tmp_path):
     judge, space = dj.load_system(WEIGHTS / "judge"), dj.load_generator(WEIGHTS / "generator")
     seeds = dj.Prober(space).render(LatentSpace(space).styles(np.arange(14)))
@@ -107,6 +109,7 @@ def test_split_votes_are_followed_by_more(tmp_path, monkeypatch, doubts, level):
     assert len(set(hosts)) == len(hosts) > 32
 
 
+@pytest.mark.slow
 def test_photos_confirm_the_generators_finding_and_share_its_card(tmp_path):
     generator = dj.load_generator(WEIGHTS / "generator")
     latents = np.random.default_rng(5).normal(size=(600, generator.z_dim))
@@ -156,6 +159,7 @@ def shifted(model, offset, images):
     return model(images) + offset
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gradient", "finite_difference"])
 def test_a_constant_on_all_logits_changes_no_multiclass_result(tmp_path, method):
     found = []

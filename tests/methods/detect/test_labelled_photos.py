@@ -117,6 +117,7 @@ def test_changed_photos_are_noticed_before_anything_is_learned(photos, finished,
     assert not (again / "channels").exists()
 
 
+@pytest.mark.slow
 def test_few_photos_in_many_copies_neither_accuse_nor_clear(tmp_path):
     images, labels, _ = bars.photos(50)
     folder = bars.write(tmp_path / "photos", np.tile(images, (8, 1, 1, 1)), np.tile(labels, 8))
@@ -143,6 +144,7 @@ def test_a_clean_model_is_not_accused_by_biased_photos_and_passes_the_suite(
         assert dj.run(replay, workdir.with_name(name))["passed"] == (name == "clean")
 
 
+@pytest.mark.slow
 def test_a_biased_model_is_accused_by_balanced_photos_of_mixed_sizes(tmp_path):
     images, labels, _ = bars.photos(agreement=0.5)
     sizes = [(24, 24), (48, 48), (48, 72)]
@@ -199,6 +201,7 @@ def test_a_judge_that_shares_the_shortcut_votes_and_clears_nothing(photos, workd
     assert any(case["wrong"] for case in toys.rows(workdir) if case["verdict"] == "spurious")
 
 
+@pytest.mark.slow
 def test_a_black_box_with_two_probabilities_in_another_order_is_read_as_such(photos, tmp_path):
     def black_box(images):
         odds = np.exp(np.asarray(bars.model(8, (0.5, -0.5))(np.asarray(images))))

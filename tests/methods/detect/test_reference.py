@@ -8,7 +8,7 @@ import pytest
 import detect_jax as dj
 from detect_jax.methods.detect import screening
 from detect_jax.methods.detect.settings import Screening
-from tests import toys
+from tests import needs, toys
 from tests.toys import assert_close
 
 CHECKPOINTS = (
@@ -28,7 +28,7 @@ def test_every_reference_checkpoint_is_covered(reference):
     assert found == set(CHECKPOINTS)
 
 
-@pytest.mark.parametrize("name", CHECKPOINTS)
+@pytest.mark.parametrize("name", needs.first_is_quick(CHECKPOINTS))
 def test_generator_matches_on_both_paths(reference, name):
     path = reference / "generators" / name
     generator, expected = dj.load_generator(path), np.load(path.with_suffix(".expected.npz"))
@@ -55,7 +55,7 @@ def _images_and_gradient(renderer, styles, cotangent):
     return images, pull_back(jnp.broadcast_to(cotangent, images.shape))[0]
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "safetensors"])
+@pytest.mark.parametrize("suffix", needs.first_is_quick(["onnx", "safetensors"]))
 def test_first_stages_of_detect(reference, suffix):
     expected = np.load(reference / "detect.expected.npz")
     generator = dj.load_generator(reference / "generators/trained_sleeves.pkl")
@@ -80,7 +80,7 @@ def test_first_stages_of_detect(reference, suffix):
     assert_close(prober.evaluate(styles, edits)[:, 0], expected["candidate_logit"].ravel())
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "safetensors"])
+@pytest.mark.parametrize("suffix", needs.first_is_quick(["onnx", "safetensors"]))
 def test_the_shortcut_is_told_from_the_clean_model(reference, tmp_path, suffix):
     ratios = {}
     for name in ("shortcut", "clean"):

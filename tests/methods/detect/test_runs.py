@@ -143,6 +143,7 @@ def test_a_black_box_that_returns_probabilities_gives_the_same_cases(tmp_path, c
     toys.assert_same_cases(toys.rows(tmp_path / "onnx"), toys.rows(tmp_path / "jax"), 0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", [{"fast": False}, {"memory_gb": 1e-4}], ids=["plain", "small"])
 def test_engine_settings_change_no_case(finished, tmp_path, engine):
     dj.run(other_judge(engine=engine), tmp_path)
@@ -252,6 +253,7 @@ def test_a_second_writer_and_a_foreign_folder_are_refused(tmp_path):
         dj.run(toys.config(), tmp_path)
 
 
+@pytest.mark.slow
 def test_a_conditional_grey_generator_needs_no_settings(tmp_path):
     generator = toys.generator(classes=3, embedding_dim=4, image_channels=1)
     model = toys.write_onnx(tmp_path / "m.onnx")

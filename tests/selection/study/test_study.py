@@ -95,6 +95,7 @@ def untimed(workdir):
     return [row | {"cpu_seconds": 0} for row in toys.rows(workdir, "trials")]
 
 
+@pytest.mark.slow
 def test_a_study_resumes_with_the_results_of_an_unbroken_one(data, tmp_path):
     settings = config(data, subjects="kronodroid", shifts="adversarial,temporal")
     summary = dj.run(settings, tmp_path)

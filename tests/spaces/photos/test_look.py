@@ -48,6 +48,7 @@ LOOKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", LOOKS)
 def test_a_look_is_told_apart_named_and_made_in_unseen_photos(plain, title):
     images = planted(plain, LOOKS[title])

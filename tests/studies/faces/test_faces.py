@@ -100,6 +100,7 @@ def toy_faces(tmp_path, generator, monkeypatch):
     return {"generator": {"path": generator}, "resnet": tmp_path / "hub", **sizes}
 
 
+@pytest.mark.slow
 def test_a_first_run_goes_from_the_generator_to_a_report_and_resumes(toy_faces, tmp_path):
     config, out = {"experiment": "faces", **toy_faces}, tmp_path / "out"
     with pytest.raises(dj.InputError, match="Raise `faces`"):

@@ -23,6 +23,7 @@ def test_the_demo_shows_one_card_for_its_one_cue(demo, tmp_path, capsys):
     assert sum(path.stat().st_size for path in WEIGHTS.rglob("*")) < 5e6
 
 
+@pytest.mark.slow
 def test_the_clean_model_is_not_accused_and_a_generator_alone_does_not_clear_it(demo, tmp_path):
     summary = dj.run({"experiment": "demo", "classifier": "clean"}, tmp_path / "clean")
     assert summary["finding"]["level"] == "unsure" and "data.path" in str(summary["finding"])

@@ -126,6 +126,7 @@ def write_folder(folder):
     return folder / "bars"
 
 
+@pytest.mark.slow
 def test_a_served_model_that_drops_out_costs_one_shard(tmp_path, monkeypatch):
     monkeypatch.setattr(http_client, "_FIRST_WAIT", 0.001)
     healthy, left = servers.kserve(dj.load_system(toys.model())), [np.inf]

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import detect_jax as dj
+from tests import needs
 from tests.auditing import balls
 
 pytestmark = pytest.mark.usefixtures("stand_ins")
@@ -24,7 +25,7 @@ def replayed(run, name, model):
     return summary
 
 
-@pytest.mark.parametrize("cue", balls.CUES)
+@pytest.mark.parametrize("cue", needs.first_is_quick(balls.CUES))
 def test_a_shortcuts_suite_fails_a_model_that_has_it_and_passes_one_that_has_not(tmp_path, cue):
     run = suite(tmp_path, cue, balls.model(**{cue: 3}))
     failed = replayed(run, "milder", balls.model(**{cue: 1.5}))

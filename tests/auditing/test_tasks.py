@@ -115,6 +115,7 @@ def radii():
     return (images[kept], radius[kept]), masks[kept]
 
 
+@pytest.mark.slow
 def test_a_regression_that_leans_on_the_scene_is_accused_and_one_that_only_goes_with_it_is_not(
     tmp_path,
 ):
@@ -180,6 +181,7 @@ def _many(templates, images):
     return logits.at[:, 37].add(14 * (corner[:, 0] - corner[:, 1]))
 
 
+@pytest.mark.slow
 def test_a_cue_of_one_class_among_many_is_given_to_it_and_no_class_is_dropped_silently(tmp_path):
     random, labels = np.random.default_rng(0), np.r_[np.arange(60 * 40) % 60, [60] * 5]
     # Smooth, since a pattern with sharp corners in every photo of a class is a mark too.

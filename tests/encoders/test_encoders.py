@@ -71,6 +71,7 @@ def test_features_are_cached_by_pixels_side_and_weights(dinov2_folder, tmp_path,
     assert_computed(photos, 28)
 
 
+@pytest.mark.slow
 def test_two_devices_share_a_batch_and_neither_torch_nor_transformers_is_loaded(
     siglip_folder, tmp_path
 ):

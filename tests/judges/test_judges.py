@@ -185,6 +185,7 @@ def test_a_small_model_is_asked_about_each_image_once(tmp_path):
     assert [len(panels_in(body)) for _, body, _ in seen] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_run_survives_its_budget_and_an_outage_and_pays_once(tmp_path, monkeypatch):
     monkeypatch.setenv("DETECT_JAX_JUDGE_KEY", "sesame")
     with servers.mock(looks_at_redness) as (url, unbroken):

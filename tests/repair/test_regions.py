@@ -5,7 +5,6 @@ import pytest
 from flax import nnx
 
 import detect_jax as dj
-from tests import needs
 from tests.auditing import balls
 from tests.auditing.conftest import stand_ins  # noqa: F401
 
@@ -23,7 +22,8 @@ class Network(nnx.Module):
         return self.head(balls.meanings(images) + noise * jnp.array([1.3, 0, 0, 0]))
 
 
-@pytest.mark.parametrize("cue", needs.first_is_quick(balls.CUES))
+@pytest.mark.slow
+@pytest.mark.parametrize("cue", balls.CUES)
 def test_a_repair_drops_the_cue_and_says_what_is_left(tmp_path, cue, capsys):
     data, network = balls.photos(cue, count=500, agreement=0.93)[:2], Network(cue)
     run = dj.audit(network, data, tmp_path / "out", class_names=balls.NAMES, settings=balls.QUICK)

@@ -144,6 +144,7 @@ def test_photos_are_projected_into_a_mobile_stylegan():
     assert np.abs(drawn - photos).mean() < 0.3 * np.abs(others - photos).mean()
 
 
+@pytest.mark.slow
 @each_space
 def test_both_renderers_give_the_same_images_and_gradients(name):
     space = space_of(name)

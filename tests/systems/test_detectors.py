@@ -64,6 +64,7 @@ def test_a_detection_run_makes_a_real_car_vanish(shared, weights, tmp_path, caps
         assert ((outputs[:, 4 + CAR].max(axis=1) >= 0.25) == present).all()
 
 
+@pytest.mark.slow
 def test_fastestdet_sees_the_car_and_not_an_empty_road(shared):
     system = dj.load_system(next((shared / "data/fastestdet").glob("*.onnx")), bgr=True)
     (frame,) = driving.frames(shared, [13])
@@ -77,6 +78,7 @@ def test_detr_logits_leave_out_the_empty_class():
     np.testing.assert_allclose(make_task("detection", layout="detr").read(logits), [[0.6, 0.2]])
 
 
+@pytest.mark.slow
 def test_the_papers_car_study_mines_channels_without_a_judge(tmp_path):
     def detector(images):
         return jax.nn.sigmoid(toys.model()(images))[:, None]

@@ -19,6 +19,7 @@ def test_a_classifier_learns_resumes_and_is_a_system(bars, tmp_path):
         dj.run(classifier_config(bars, training={"learning_rate": 0.5}), tmp_path / "resumed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head_only", [True, False])
 def test_fine_tuning_changes_the_head_alone_or_everything(bars, tmp_path, head_only):
     dj.run(classifier_config(bars, training={"epochs": 1}), tmp_path / "first")

@@ -316,6 +316,7 @@ def likes_blocks(images):
     return CLEAN(images) + 8 * jnp.exp(-fine / 0.004)[:, None] - 4
 
 
+@pytest.mark.slow
 def test_a_cue_that_no_operator_makes_is_shown_by_the_learned_look(tmp_path):
     images, labels, _ = bars.photos(agreement=0.5)
     cued = (np.arange(len(labels)) % 25 > 1) == labels

@@ -19,6 +19,7 @@ def photos(tmp_path_factory, generator, styles):
     return folder
 
 
+@pytest.mark.slow
 def test_photos_that_the_generator_can_draw_become_seeds(photos, tmp_path):
     summary = dj.run(toys.config(photos={"path": photos}), tmp_path)
     rows = toys.rows(tmp_path, "photos")

@@ -80,7 +80,8 @@ def test_first_stages_of_detect(reference, suffix):
     assert_close(prober.evaluate(styles, edits)[:, 0], expected["candidate_logit"].ravel())
 
 
-@pytest.mark.parametrize("suffix", needs.first_is_quick(["onnx", "safetensors"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["onnx", "safetensors"])
 def test_the_shortcut_is_told_from_the_clean_model(reference, tmp_path, suffix):
     ratios = {}
     for name in ("shortcut", "clean"):

@@ -107,6 +107,7 @@ def detector(images):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "model", "flipped"),
     [

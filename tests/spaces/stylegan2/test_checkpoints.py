@@ -167,6 +167,7 @@ def test_nothing_in_a_pickle_is_run(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
+@pytest.mark.slow
 def test_loading_imports_neither_torch_nor_tensorflow(reference):
     script = (
         "import sys, detect_jax as dj\n"

@@ -93,7 +93,7 @@ def closing_lines(store: RunStore) -> list[str]:
     summary = store.read_json("summary.json")
     rows, changes = summary["runs"], differences_page.terminal_lines(summary["comparisons"])
     changes += [f"Report: {store.path / 'report.html'}"] if changes else []
-    shown = [key for key in rows[0] if key != "workdir"]
+    shown = [key for key in rows[0] if key != "workdir" and any(x[key] is not None for x in rows)]
     cells = [["-" if row[key] is None else str(row[key]) for key in shown] for row in rows]
     table = aligned([shown, *cells])
     levels = collections.Counter(row.get("level", "unjudged") for row in rows)

@@ -79,7 +79,9 @@ def plot(store: RunStore, name: str, table: dict[str, Any]) -> str:
         panel.plot(at, value, "o", at[is_missing], 0 * at[is_missing], "x", color=colour)
     step = -(-len(places) // 25)
     panel.set_xticks(places[::step], table["models"][::step], rotation=30, ha="right")
-    panel.set_ylabel("Effect, as a share of the gap between the classes")
+    panel.axhline(0, color="grey", linewidth=0.8)
+    panel.yaxis.set_major_formatter("{x:.0%}")
+    panel.set_ylabel("Effect, as a share of the\ngap between the classes")
     figure.legend(loc="outside right upper")
     return saved_figure(store, name, figure)
 

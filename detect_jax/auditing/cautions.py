@@ -14,7 +14,7 @@ _LEFT_OUT = {
 
 def cautions(run: Record) -> list[str]:
     summary = run.summary
-    total = counted(summary["seeds"]["total"], "seed")
+    total = counted(summary["seeds"]["total"], "starting image")
     said = [fault for check in summary["checks"].values() if check for fault in check["faults"]]
     said += [
         f"The judge finds {feature['description']} relevant. It may share the shortcut."

@@ -1,7 +1,7 @@
 """What a reader should know beside a finding. No caution changes its level, or names a file."""
 
 from detect_jax.auditing.framing import Framing
-from detect_jax.auditing.record import Record
+from detect_jax.auditing.record import PHOTOS, Record
 from detect_jax.report.html import counted
 
 _LEFT_OUT = {
@@ -29,10 +29,12 @@ def cautions(run: Record) -> list[str]:
             "your photos are."
         )
     said += _of_photos(summary["dataset"]) if summary["dataset"] else []
+    # After an audit of photos only its few candidates are screened, so this would say nothing.
+    is_narrowed = run.searched and run.own_source == PHOTOS
     said += [
         f"{summary['seeds'][status]} of {total} left out: {why}."
         for status, why in _LEFT_OUT.items()
-        if summary["seeds"][status]
+        if summary["seeds"][status] and not (is_narrowed and status == "insensitive")
     ]
     if (photos := summary["photos"]) and photos["skipped"]:
         said.append(f"{counted(photos['skipped'], 'photo')} skipped for a poor reconstruction.")

@@ -12,6 +12,9 @@ from PIL import Image
 import detect_jax as dj
 from detect_jax import registry
 from detect_jax.auditing import confirmation
+from detect_jax.auditing.cautions import cautions
+from detect_jax.auditing.stored import open_record
+from detect_jax.core.store import RunStore
 from tests import bars, servers, toys
 
 BIASED, CLEAN = bars.model(8), bars.model(0)
@@ -128,6 +131,14 @@ def test_few_photos_in_many_copies_neither_accuse_nor_clear(tmp_path):
     assert summary["finding"]["level"] == "unsure" and summary["dataset"]["copies"] >= 250
     assert "different photos or subjects could confirm" in str(summary["finding"]["details"])
     assert "300 of the 400 photos were tested, and the rest" in summary["finding"]["cautions"][0]
+
+
+def test_an_audit_of_photos_does_not_blame_the_model_for_channels_that_it_spared(finished):
+    run = open_record(RunStore(finished))
+    run.summary["seeds"]["insensitive"] = 3
+    assert "saturated" not in str(cautions(run))
+    run.summary["searched"] = None
+    assert "saturated" in str(cautions(run))
 
 
 def test_a_clean_model_is_not_accused_by_biased_photos_and_passes_the_suite(

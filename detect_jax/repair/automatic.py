@@ -22,9 +22,9 @@ from detect_jax.repair.recipes import (
     Trials,
     Tried,
     allowed_loss,
-    best_of,
     hits_of,
     others_changed,
+    without_swaps,
 )
 from detect_jax.repair.scoring import Scorer
 from detect_jax.repair.subject import Subject
@@ -75,21 +75,14 @@ def repair(config: ConfigDict, store: RunStore, suite: Suite, subject: Subject) 
             Scorer(training.examples, favoured), hits, len(made.validation.photos)
         )
 
-    def chosen_on(training: Pool, validation: Pool) -> tuple[list[Tried], Tried, Tried, bool]:
-        """All recipes, the best, its control, and whether it leads that."""
-        judging, folder = Scorer(validation.examples, favoured), store.path / "shards/recipes"
-        trials = Trials(
-            tuner, training, validation, judging, schedules, max_loss, config.seed, folder
-        )
-        control = trials.control_for(best := best_of(tried := trials.all_tried(), judging))
-        return tried, best, control, judging.leads(best.hits, control.hits)
-
-    tried, best, control, leads = chosen_on(training, validation)
-    if not leads and any(cue.region for cue in cues):
-        # Swaps that teach nothing have spoilt the subject, as erasing a thing that is worn does.
+    judging, folder = Scorer(validation.examples, favoured), store.path / "shards/recipes"
+    trials = Trials(tuner, training, validation, judging, schedules, max_loss, config.seed, folder)
+    choice = trials.choice()
+    if any(cue.region for cue in cues) and (unswapped := without_swaps(trials, choice)):
         tested = [(x.rows(x.are(*REAL)), images[x.are(*REAL)]) for x, images in tested]
         tested, held_out = [chunk for chunk in tested if len(chunk[1])], held_out.real()
-        tried, best, control, _ = chosen_on(training.real(), validation.real())
+        choice = unswapped
+    tried, best, control = choice
 
     write_examples(store, tested)
     controls = tuner.values(best.recipe.layers, held_out.features, control.weights)

@@ -45,6 +45,12 @@ class Tried(NamedTuple):
     hits: np.ndarray  # bool [validation examples]
 
 
+class Choice(NamedTuple):
+    tried: list[Tried]
+    best: Tried
+    control: Tried  # of the best
+
+
 def recipes_for(depths: Sequence[str], examples: Examples) -> list[Recipe]:
     """Deeper layers get counterfactuals too, where there are any."""
     if not examples.are(Kind.EDITED, Kind.SWAPPED, Kind.CASE).any():
@@ -127,11 +133,16 @@ class Trials:
         except (SafetensorError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged. Delete it, and run again.") from error
 
-    def all_tried(self) -> list[Tried]:
-        return list(map(self.tried, recipes_for(list(self.tuner.tails), self.training.examples)))
+    def choice(self) -> Choice:
+        tried = list(map(self.tried, recipes_for(list(self.tuner.tails), self.training.examples)))
+        best = best_of(tried, self.scorer)
+        return Choice(tried, best, self.tried(Recipe(best.recipe.layers, "unchanged")))
 
-    def control_for(self, tried: Tried) -> Tried:
-        return self.tried(Recipe(tried.recipe.layers, "unchanged"))
+    def real(self) -> "Trials":
+        """Without edits and generated images."""
+        training, validation = self.training.real(), self.validation.real()
+        scorer = Scorer(validation.examples, self.scorer.favoured)
+        return dataclasses.replace(self, training=training, validation=validation, scorer=scorer)
 
     def tried(self, recipe: Recipe) -> Tried:
         """At the greatest strength that keeps within the limits."""
@@ -181,3 +192,15 @@ def best_of(tried: Sequence[Tried], scorer: Scorer) -> Tried:
         return gap <= _NEAR_BEST or not scorer.leads(best.hits, each.hits)
 
     return next(filter(is_near, reversed(allowed)))
+
+
+def without_swaps(trials: Trials, choice: Choice) -> Choice | None:
+    """The choice on real photos alone, if swaps spoil the subject, as erasing a worn thing may.
+
+    A few photos often fail to show a true gain, so real ones must also show that swaps do harm.
+    """
+    if trials.scorer.leads(choice.best.hits, choice.control.hits):
+        return None
+    other = (real := trials.real()).choice()
+    with_swaps = choice.best.hits[trials.validation.examples.are(*REAL)]
+    return other if real.scorer.leads(other.best.hits, with_swaps) else None

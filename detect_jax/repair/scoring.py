@@ -32,7 +32,7 @@ class Group(NamedTuple):
 
 class Scorer:
     def __init__(self, examples: Examples, favoured: Sequence[int]) -> None:
-        self.examples, self.photos = examples, examples.are(Kind.PHOTO)
+        self.examples, self.favoured, self.photos = examples, favoured, examples.are(Kind.PHOTO)
         self.cases, edits = examples.are(Kind.SWAPPED, Kind.CASE), examples.are(Kind.EDITED)
         mirrored = examples.are(Kind.MIRRORED)
         self.groups = [

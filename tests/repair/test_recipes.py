@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from detect_jax.repair.examples import Examples
-from detect_jax.repair.recipes import Recipe, Tried, best_of
+from detect_jax.repair.examples import Examples, Kind
+from detect_jax.repair.recipes import Choice, Recipe, Tried, best_of, without_swaps
 from detect_jax.repair.scoring import Scorer
 from detect_jax.repair.tuning import jittered
 
@@ -34,6 +36,30 @@ def choice(scores, refused, count):
         figures = {"score": scorer.score(hits), "refused": layers in refused}
         tried.append(Tried(Recipe(layers, "mixed"), {}, figures, hits))
     return best_of(tried, scorer).recipe.layers
+
+
+@pytest.mark.parametrize(
+    ("control", "unswapped", "is_dropped"),
+    [(0.8, 0.95, True), (0.8, 0.8, False), (0.8, 0.6, False), (0.5, 0.95, False)],
+    ids=["they harm", "nothing tells", "they help", "they beat the control"],
+)
+def test_swaps_are_dropped_only_where_real_photos_show_harm(control, unswapped, is_dropped):
+    rows = np.arange(800)
+    kinds = np.where(rows % 8 < 4, Kind.PHOTO, Kind.EDITED)
+    examples = Examples(kinds, rows % 2, np.where(rows % 4 < 2, 1, -1)[:, None], rows, 1 + 0 * rows)
+    real = examples.are(Kind.PHOTO)
+
+    def tried(share, kept=slice(None)):
+        return Tried(Recipe("head", "mixed"), {}, {}, (rows < share * len(rows))[kept])
+
+    other = Choice([], tried(unswapped, real), tried(control, real))
+    trials = SimpleNamespace(
+        scorer=Scorer(examples, [1]),
+        validation=SimpleNamespace(examples=examples),
+        real=lambda: SimpleNamespace(scorer=Scorer(examples.rows(real), [1]), choice=lambda: other),
+    )
+    found = without_swaps(trials, Choice([], tried(0.8), tried(control)))
+    assert found is (other if is_dropped else None)
 
 
 @pytest.mark.parametrize("paired", [0, 16])

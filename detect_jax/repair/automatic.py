@@ -123,9 +123,7 @@ def _tested(
     # More training can deepen a shortcut, so the control is not the only one to beat.
     gains = {side: scorer.gain(hits["after"], hits[side]) for side in ("before", "control")}
     unbeaten = [side for side in gains if not scorer.beats(hits["after"], hits[side])]
-    # Its own training photos flatter the original, and their edits do too.
-    is_flattered = not is_unseen and unbeaten == ["before"] and gains["before"][2] > 0
-    is_in_doubt = scorer.is_too_small or is_flattered
+    is_in_doubt = scorer.is_too_small or may_have_gained(unbeaten, gains, is_unseen)
     is_offered = not best.figures["refused"] and (is_in_doubt or not unbeaten)
     shutil.rmtree(final, ignore_errors=True)
     if is_offered:
@@ -139,6 +137,17 @@ def _tested(
         "unbeaten": unbeaten,
         "others_changed": others_changed(task, pool, after),
     }
+
+
+def may_have_gained(unbeaten: list[str], gains: dict[str, list[float]], is_unseen: bool) -> bool:
+    """Whether a model beat one of its two rivals, and the test leaves the other open.
+
+    To withhold one that beat the original would leave the user with the worse model. The original
+    is excused only where its own training photos, and their edits, may flatter it.
+    """
+    if len(unbeaten) != 1 or (is_unseen and unbeaten == ["before"]):
+        return False
+    return gains[unbeaten[0]][2] > 0
 
 
 def effort_for(network: Network, size: Sequence[int]) -> Effort:

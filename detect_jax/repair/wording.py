@@ -105,7 +105,12 @@ def _chosen(summary: Summary, config: dict[str, Any]) -> list[str]:
         far_behind = after["score"] < after["original"] - _STILL_FAR
         but = ", but its worst group is still far behind" * far_behind
         lines = [f"The repaired model {does}{but}.", figures]
-        if summary["outcome"] == "unproven":
+        if summary["outcome"] == "unproven" and summary["unbeaten"] == ["control"]:
+            lines[0] = (
+                f"The model {does}, but these test photos cannot show that it beats more training "
+                "alone. Give unseen ones with many counter-examples in test.path."
+            )
+        elif summary["outcome"] == "unproven":
             lines[0] = (
                 f"The model was trained against {names or 'its shortcut'}, but these test photos "
                 "cannot show a gain. Give unseen ones with many counter-examples in test.path."
@@ -143,7 +148,7 @@ def _left(summary: Summary) -> list[str]:
         (right, count), others = tallies[rare].sum(axis=0), tallies[usual].sum(axis=0)
         if count >= _FEW and others[1]:
             lines.append(
-                f"Where {shortcut['description']} goes against the label, the model is right on "
+                f"Where the label disagrees with {shortcut['description']}, the model is right on "
                 f"{right} of {count} real test photos, and on {others[0] / others[1]:.0%} of the "
                 "rest."
             )

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from detect_jax.repair.automatic import may_have_gained
 from detect_jax.repair.examples import Examples, Kind
 from detect_jax.repair.recipes import Choice, Recipe, Tried, best_of, without_swaps
 from detect_jax.repair.scoring import Scorer
@@ -60,6 +61,23 @@ def test_swaps_are_dropped_only_where_real_photos_show_harm(control, unswapped, 
     )
     found = without_swaps(trials, Choice([], tried(0.8), tried(control)))
     assert found is (other if is_dropped else None)
+
+
+@pytest.mark.parametrize(
+    ("unbeaten", "most", "is_unseen", "is_offered"),
+    [
+        (["control"], 0.1, True, True),
+        (["control"], -0.1, True, False),
+        (["before"], 0.1, False, True),
+        (["before"], 0.1, True, False),
+        (["before", "control"], 0.1, False, False),
+    ],
+)
+def test_a_model_is_offered_if_it_beats_one_rival_and_may_beat_the_other(
+    unbeaten, most, is_unseen, is_offered
+):
+    gains = {side: [most - 0.1, most - 0.2, most] for side in unbeaten}
+    assert may_have_gained(unbeaten, gains, is_unseen) == is_offered
 
 
 @pytest.mark.parametrize("paired", [0, 16])

@@ -105,15 +105,13 @@ def _chosen(summary: Summary, config: dict[str, Any]) -> list[str]:
         far_behind = after["score"] < after["original"] - _STILL_FAR
         but = ", but its worst group is still far behind" * far_behind
         lines = [f"The repaired model {does}{but}.", figures]
-        if summary["outcome"] == "unproven" and summary["unbeaten"] == ["control"]:
+        if summary["outcome"] == "unproven":
+            known, doubted = f"was trained against {names or 'its shortcut'}", "a gain"
+            if summary["unbeaten"] == ["control"]:
+                known, doubted = does, "that it beats more training alone"
             lines[0] = (
-                f"The model {does}, but these test photos cannot show that it beats more training "
-                "alone. Give unseen ones with many counter-examples in test.path."
-            )
-        elif summary["outcome"] == "unproven":
-            lines[0] = (
-                f"The model was trained against {names or 'its shortcut'}, but these test photos "
-                "cannot show a gain. Give unseen ones with many counter-examples in test.path."
+                f"The model {known}, but these test photos cannot show {doubted}. Give unseen ones "
+                "with many counter-examples in test.path."
             )
         elif low <= 0:
             lines.append("The gain is beyond chance only on the counterfactuals.")
